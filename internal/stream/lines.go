@@ -1,0 +1,69 @@
+package stream
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/apir/apir/internal/canon"
+)
+
+// Lines runs the job over JSON Lines. Blank lines are skipped, and the last
+// line needs no line feed. A line that does not parse ends the job.
+func (j *Job[T]) Lines(ctx context.Context, r io.Reader) error {
+	scanner := bufio.NewScanner(Text(r))
+	scanner.Buffer(make([]byte, 16<<10), MaxRecord)
+	return j.run(ctx, &lineSource{scanner: scanner})
+}
+
+// A lineSource only splits; the workers parse.
+type lineSource struct {
+	scanner     *bufio.Scanner
+	index, line int64
+}
+
+func (s *lineSource) fill(_ *canon.Tree, lines *lineBuffer, records []Record) ([]Record, bool, error) {
+	for len(lines.text)+recordWeight*len(records) < batchSize {
+		s.line++
+		if !s.scanner.Scan() {
+			err := s.scanner.Err()
+			if errors.Is(err, bufio.ErrTooLong) {
+				err = tooLong(fmt.Sprintf("line %d", s.line), MaxRecord)
+			}
+			return records, true, err
+		}
+		if line := s.scanner.Bytes(); len(bytes.TrimLeft(line, " \t\r")) > 0 {
+			lines.text = append(lines.text, line...)
+			lines.ends = append(lines.ends, len(lines.text))
+			records = append(records, Record{Index: s.index, Line: s.line})
+			s.index++
+		} else if s.line%(1<<16) == 0 {
+			break // let a run of blank lines be cancelled
+		}
+	}
+	return records, false, nil
+}
+
+// A lineBuffer holds a batch's lines until a worker parses them.
+type lineBuffer struct {
+	text []byte
+	ends []int
+}
+
+func (l *lineBuffer) reset() { l.text, l.ends = l.text[:0], l.ends[:0] }
+
+// parse sets each record's value, and returns how many parsed.
+func (l *lineBuffer) parse(tree *canon.Tree, records []Record) (int, error) {
+	start := 0
+	for i, end := range l.ends {
+		var err error
+		if records[i].Value, err = tree.Parse(l.text[start:end]); err != nil {
+			return i, fmt.Errorf("line %d: %w", records[i].Line, err)
+		}
+		start = end
+	}
+	return len(l.ends), nil
+}
