@@ -1,0 +1,2 @@
+// Package apir writes and verifies the APIR agent record.
+package apir
