@@ -1,0 +1,157 @@
+package apir
+
+import (
+	"bytes"
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/apir/apir/internal/canon"
+	"github.com/apir/apir/internal/wire"
+)
+
+// An EventType is a kind of event that an agent may record.
+type EventType string
+
+// APIR counts the first three types as conduct, and only records the others.
+const (
+	EventAction     EventType = "action"
+	EventDecision   EventType = "decision"
+	EventToolCall   EventType = "tool_call"
+	EventInput      EventType = "input"
+	EventOutput     EventType = "output"
+	EventReasoning  EventType = "reasoning"
+	EventDataAccess EventType = "data_access"
+	EventError      EventType = "error"
+)
+
+// An Event is one thing that an agent did. Summary and Data go on the log book
+// in clear, for good, so keep prompts, outputs and secrets out of them.
+type Event struct {
+	Type EventType
+	// Summary is one line on what happened: required, trimmed, and at most
+	// 1,000 UTF-16 units.
+	Summary string
+	// Input and Output are optional. Make them with [Hash], [HashReader] or
+	// [ParseDigest], and keep the exact bytes if you may have to show them.
+	Input, Output Digest
+	// Data is nil, or marshals to a JSON object of at most 8,192 bytes. APIR
+	// reads numbers as doubles, so put a large id or an exact amount in a
+	// string.
+	Data any
+}
+
+// A Sink takes events. [*Recorder] is the usual one. A Sink is safe for
+// concurrent use, and takes an event even if the context has been cancelled,
+// since a cancelled call belongs on the record too.
+type Sink interface {
+	Record(context.Context, Event) error
+}
+
+// MarshalJSON returns the event as the events endpoint takes it. The error
+// matches [ErrMalformed] or [ErrLimit] if APIR would refuse the event or store
+// something else: invalid UTF-8, NUL, a number that a double would change.
+func (e Event) MarshalJSON() ([]byte, error) {
+	text, err := e.appendJSON(nil, nil)
+	if err != nil {
+		return nil, invalidEvent("event", err)
+	}
+	return text, nil
+}
+
+// invalidEvent gives a broken rule its class.
+func invalidEvent(which string, err error) error {
+	class := ErrMalformed
+	if e, ok := errors.AsType[*canon.Error](err); ok && e.Limit {
+		class = ErrLimit
+	}
+	return fmt.Errorf("%w: %s: %w", class, which, err)
+}
+
+// appendJSON checks and appends the event. A marker, if given, is a member to
+// add to the data.
+func (e *Event) appendJSON(dst, marker []byte) ([]byte, error) {
+	if err := wire.CheckType(string(e.Type)); err != nil {
+		return dst, err
+	}
+	summary, err := wire.Summary(e.Summary)
+	if err != nil {
+		return dst, err
+	}
+	dst = append(append(append(dst, `{"type":"`...), e.Type...), `","summary":`...)
+	if dst, err = unaltered.AppendString(dst, []byte(summary)); err != nil {
+		return dst, err
+	}
+	dst = appendEventHash(append(dst, `,"input_hash":`...), e.Input)
+	dst = appendEventHash(append(dst, `,"output_hash":`...), e.Output)
+	dst, err = appendEventData(append(dst, `,"data":`...), e.Data, marker)
+	return append(dst, '}'), err
+}
+
+func appendEventHash(dst []byte, d Digest) []byte {
+	if d.IsZero() {
+		return append(dst, "null"...)
+	}
+	return append(hex.AppendEncode(append(dst, '"'), d.sum[:]), '"')
+}
+
+var eventTrees = sync.Pool{New: func() any { return new(canon.Tree) }}
+
+func appendEventData(dst []byte, data any, marker []byte) ([]byte, error) {
+	var value canon.Value
+	if data != nil {
+		text, err := json.Marshal(data, json.Deterministic(true))
+		if err != nil {
+			return dst, fmt.Errorf("the data cannot be written as JSON: %w", err)
+		}
+		// Far too long: do not grow a pooled tree for it.
+		if len(text) > 8*wire.MaxData {
+			return dst, canon.Limitf("the data is %d bytes as JSON, and the limit is %d", len(text), wire.MaxData)
+		}
+		tree := eventTrees.Get().(*canon.Tree)
+		defer eventTrees.Put(tree)
+		tree.Reset()
+		if value, err = tree.Parse(text); err != nil {
+			return dst, err
+		}
+	}
+	start := len(dst)
+	dst, err := wire.AppendData(dst, value, &unaltered)
+	if err != nil || marker == nil {
+		return dst, err
+	}
+
+	if value.Get(markerMember).Kind() != 0 {
+		return dst, canon.Errorf("the data has a member %q, which is the recorder's own", markerMember)
+	}
+	size, room := len(dst)-start, wire.MaxData-len(",")-len(marker)
+	if size > room {
+		return dst, canon.Limitf("the data is %d bytes as JSON, and the limit beside the recorder's id and time is %d", size, room)
+	}
+	if dst = dst[:len(dst)-len("}")]; size > len("{}") {
+		dst = append(dst, ',')
+	}
+	return append(append(dst, marker...), '}'), nil
+}
+
+// unaltered is JSON.stringify, refusing what APIR would not store as given.
+var unaltered = canon.Style{NoNUL: true, Number: func(dst, literal []byte) ([]byte, error) {
+	out, err := canon.Stringify.Number(dst, literal)
+	printed := out[len(dst):]
+	// The two are as near as doubles go, so equal digits mean equal values.
+	if err == nil && !bytes.Equal(printed, literal) && !bytes.Equal(significantDigits(printed), significantDigits(literal)) {
+		err = canon.Errorf("the number %s in the data would be stored as %s: give it as a string", canon.Clip(literal), printed)
+	}
+	return out, err
+}}
+
+func significantDigits(number []byte) []byte {
+	if i := bytes.IndexAny(number, "eE"); i >= 0 {
+		number = number[:i]
+	}
+	return bytes.Trim(bytes.ReplaceAll(number, []byte("."), nil), "-0")
+}
