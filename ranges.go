@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sort"
 	"strings"
 	"time"
 )
@@ -25,10 +26,12 @@ type Chain struct {
 	Dated   Ranges    `json:"dated"`
 	Date    time.Time `json:"date,omitzero"`
 	// Tampered entries do not hash to their stored hash, and BrokenLinks do not
-	// name the entry before them. Missing are the numbers skipped.
+	// name the entry before them. Missing are the numbers skipped, and Repeated
+	// those used twice.
 	Tampered    Ranges `json:"tampered_sequences"`
 	BrokenLinks Ranges `json:"broken_link_sequences"`
 	Missing     Ranges `json:"missing_sequences"`
+	Repeated    Ranges `json:"repeated_sequences"`
 }
 
 // A Range is the sequence numbers from First to Last, inclusive.
@@ -42,8 +45,35 @@ type Ranges []Range
 
 // Contains reports whether n is in the set.
 func (rs Ranges) Contains(n int64) bool {
-	i, _ := slices.BinarySearchFunc(rs, n, func(r Range, n int64) int { return cmp.Compare(r.Last, n) })
-	return i < len(rs) && rs[i].First <= n
+	floor, ok := rs.floor(n)
+	return ok && floor == n
+}
+
+// floor returns the greatest number in the set that is at most n.
+func (rs Ranges) floor(n int64) (int64, bool) {
+	i := sort.Search(len(rs), func(i int) bool { return rs[i].First > n })
+	if i == 0 {
+		return 0, false
+	}
+	return min(n, rs[i-1].Last), true
+}
+
+// collect adds numbers in any order. The result is a set again after sort.
+func (rs *Ranges) collect(first, last int64) {
+	if n := len(*rs); n > 0 && first-1 <= (*rs)[n-1].Last && (*rs)[n-1].First-1 <= last {
+		(*rs)[n-1] = Range{min(first, (*rs)[n-1].First), max(last, (*rs)[n-1].Last)}
+		return
+	}
+	*rs = append(*rs, Range{first, last})
+}
+
+func (rs *Ranges) sort() {
+	all := *rs
+	slices.SortFunc(all, func(a, b Range) int { return cmp.Compare(a.First, b.First) })
+	*rs = all[:0]
+	for _, r := range all {
+		rs.Add(r.First, r.Last)
+	}
 }
 
 // Count returns how many numbers are in the set.
