@@ -76,6 +76,37 @@ type Report struct {
 	Trusted   []string `json:"trusted"`
 	Proved    []string `json:"proved"`
 	NotProved []string `json:"not_proved"`
+	// Stamps are the timestamps that were examined, whether or not they held,
+	// for a second opinion from another tool.
+	Stamps []*Stamp `json:"-"`
+}
+
+// clone returns a deep copy. Of nil it returns an empty report, which is Failed.
+func (r *Report) clone() *Report {
+	if r == nil {
+		return new(Report)
+	}
+	c := *r
+	c.Findings, c.Notes, c.Facts = slices.Clone(r.Findings), slices.Clone(r.Notes), slices.Clone(r.Facts)
+	c.Trusted, c.Proved, c.NotProved = slices.Clone(r.Trusted), slices.Clone(r.Proved), slices.Clone(r.NotProved)
+	c.Chains, c.Stamps = slices.Clone(r.Chains), slices.Clone(r.Stamps)
+	for _, list := range [][]Finding{c.Findings, c.Notes} {
+		for i, f := range list {
+			if f.Sequence != nil {
+				list[i].Sequence = new(*f.Sequence)
+			}
+		}
+	}
+	for i := range c.Chains {
+		chain := &c.Chains[i]
+		for _, rs := range []*Ranges{&chain.Vouched, &chain.Dated, &chain.Tampered, &chain.BrokenLinks, &chain.Missing} {
+			*rs = slices.Clone(*rs)
+		}
+	}
+	for i, s := range c.Stamps {
+		c.Stamps[i] = s.clone()
+	}
+	return &c
 }
 
 // A Finding is one check that did not hold, or one note.
