@@ -20,6 +20,9 @@ import (
 // event data, which can nest 4,096 deep.
 const MaxDepth = 5000
 
+// maxNodes bounds the names and values in one value, and so its memory.
+const maxNodes = 1 << 21
+
 // An Error is a fault in the JSON itself, as opposed to a failure to read it.
 type Error struct {
 	Cause string
@@ -168,6 +171,9 @@ func (t *Tree) Read(dec *jsontext.Decoder) (Value, error) {
 			}
 			n.end = uint32(len(t.text))
 			t.nodes = append(t.nodes, n)
+		}
+		if len(t.nodes)-int(root) > maxNodes {
+			return Value{}, Limitf("the JSON holds more than the limit of %d values", maxNodes)
 		}
 		if len(open) == 0 {
 			t.stack = open

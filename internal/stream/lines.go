@@ -36,8 +36,7 @@ func (s *lineSource) fill(_ *canon.Tree, lines *lineBuffer, records []Record) ([
 			return records, true, err
 		}
 		if line := s.scanner.Bytes(); len(bytes.TrimLeft(line, " \t\r")) > 0 {
-			lines.text = append(lines.text, line...)
-			lines.ends = append(lines.ends, len(lines.text))
+			lines.add(line)
 			records = append(records, Record{Index: s.index, Line: s.line})
 			s.index++
 		} else if s.line%(1<<16) == 0 {
@@ -55,6 +54,11 @@ type lineBuffer struct {
 
 func (l *lineBuffer) reset() { l.text, l.ends = l.text[:0], l.ends[:0] }
 
+func (l *lineBuffer) add(line []byte) {
+	l.text = append(l.text, line...)
+	l.ends = append(l.ends, len(l.text))
+}
+
 // parse sets each record's value, and returns how many parsed.
 func (l *lineBuffer) parse(tree *canon.Tree, records []Record) (int, error) {
 	start := 0
@@ -66,4 +70,29 @@ func (l *lineBuffer) parse(tree *canon.Tree, records []Record) (int, error) {
 		start = end
 	}
 	return len(l.ends), nil
+}
+
+// Each runs the job over n records whose JSON text comes from a function.
+func (j *Job[T]) Each(ctx context.Context, n int, text func(i int) ([]byte, error)) error {
+	return j.run(ctx, &eachSource{n: n, text: text})
+}
+
+type eachSource struct {
+	next, n int
+	text    func(i int) ([]byte, error)
+}
+
+func (s *eachSource) fill(_ *canon.Tree, lines *lineBuffer, records []Record) ([]Record, bool, error) {
+	for ; s.next < s.n && len(lines.text)+recordWeight*len(records) < batchSize; s.next++ {
+		text, err := s.text(s.next)
+		if len(text) > MaxRecord {
+			err = tooLong("it", MaxRecord)
+		}
+		if err != nil {
+			return records, true, fmt.Errorf("record %d: %w", s.next+1, err)
+		}
+		lines.add(text)
+		records = append(records, Record{Index: int64(s.next), Line: int64(s.next + 1)})
+	}
+	return records, s.next == s.n, nil
 }

@@ -1,0 +1,92 @@
+package stream
+
+import (
+	"io"
+	"sync"
+)
+
+const (
+	// BlockSize is the length of every block that [Ahead] inspects but the last.
+	BlockSize   = 128 << 10
+	blocksAhead = 8
+)
+
+// Ahead reads r on a goroutine of its own, so that producing the bytes overlaps
+// with using them. If inspect is set, it sees each block before the caller
+// does, and an error from it takes the block's place. The caller must close the
+// result, after which neither r nor inspect is in use.
+func Ahead(r io.Reader, inspect func(block []byte) error) io.ReadCloser {
+	a := &ahead{
+		full: make(chan block, blocksAhead), free: make(chan *[BlockSize]byte, blocksAhead),
+		stop: make(chan struct{}),
+	}
+	for range blocksAhead {
+		a.free <- nil
+	}
+	go func() {
+		defer close(a.full)
+		for b := (block{}); b.err == nil; a.full <- b {
+			select {
+			case b.buf = <-a.free:
+			case <-a.stop:
+				return
+			}
+			if b.buf == nil {
+				b.buf = blocks.Get().(*[BlockSize]byte)
+			}
+			b.data = b.buf[:0]
+			for len(b.data) < BlockSize && b.err == nil {
+				var n int
+				n, b.err = r.Read(b.buf[len(b.data):])
+				b.data = b.buf[:len(b.data)+n]
+			}
+			if inspect != nil {
+				if err := inspect(b.data); err != nil {
+					b.data, b.err = nil, err
+				}
+			}
+		}
+	}()
+	return a
+}
+
+var blocks = sync.Pool{New: func() any { return new([BlockSize]byte) }}
+
+type block struct {
+	buf  *[BlockSize]byte
+	data []byte
+	err  error
+}
+
+type ahead struct {
+	full    chan block
+	free    chan *[BlockSize]byte
+	stop    chan struct{}
+	current block
+}
+
+func (a *ahead) Read(p []byte) (int, error) {
+	for len(a.current.data) == 0 {
+		if a.current.err != nil {
+			return 0, a.current.err
+		}
+		if a.current.buf != nil {
+			a.free <- a.current.buf
+		}
+		a.current = <-a.full
+	}
+	n := copy(p, a.current.data)
+	a.current.data = a.current.data[n:]
+	return n, nil
+}
+
+func (a *ahead) Close() error {
+	close(a.stop)
+	for range a.full {
+	}
+	if a.current.buf != nil {
+		blocks.Put(a.current.buf)
+	}
+	a.current = block{err: io.ErrClosedPipe}
+	return nil
+}

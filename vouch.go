@@ -1,0 +1,308 @@
+package apir
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// A voucher is something trusted that names one entry: a saved head, a receipt
+// or, if it has a date, a timestamp.
+type voucher struct {
+	sequence int64
+	date     time.Time
+}
+
+type savedReceipt struct {
+	agent    uuidText
+	sequence int64
+	hash     chainHash
+}
+
+// A cover is a verified stamp's claim on the entries in a file. One of its
+// heads must be an entry: of the agent, if that is set.
+type cover struct {
+	place string
+	agent string
+	heads []chainHash
+	date  time.Time
+}
+
+// seekSaved checks the caller's heads and receipts, and looks out for them.
+func (b *book) seekSaved() error {
+	heads, err := normalHeads(b.opts.Heads)
+	if err != nil {
+		return err
+	}
+	for _, text := range heads {
+		head, _ := parseChainHash(text)
+		b.heads, b.sought[head] = append(b.heads, head), sighting{}
+	}
+	for i, r := range b.opts.Receipts {
+		agent, agentOK := parseUUID(r.AgentID)
+		hash, hashOK := parseChainHash(strings.ToLower(r.ChainHash))
+		if !agentOK || !hashOK || r.Sequence < 1 {
+			return fmt.Errorf("apir: receipt %d lacks an agent id, a sequence number or a chain hash", i+1)
+		}
+		if b.opts.Agent == "" || agent == b.agent {
+			b.receipts, b.sought[hash] = append(b.receipts, savedReceipt{agent, r.Sequence, hash}), sighting{}
+		}
+	}
+	if len(b.opts.Receipts) > 0 && len(b.receipts) == 0 {
+		return fmt.Errorf("apir: none of the receipts is for agent %s", b.agent)
+	}
+	return nil
+}
+
+func (b *book) seekCover(c cover) {
+	b.covers = append(b.covers, c)
+	for _, head := range c.heads {
+		b.sought[head] = sighting{}
+	}
+}
+
+// conclude finishes the checks once every entry has been read, describes the
+// chains in the report, and returns whether all of them are vouched for.
+func (b *book) conclude(filtered bool) (vouched bool) {
+	r := b.report
+	if b.count == 0 {
+		r.Add(Finding{Code: "no_entries", Class: ErrMalformed, Message: "there are no entries"})
+	}
+	chains := b.close(filtered)
+	vouchers := map[*chain][]voucher{}
+	b.matchCovers(vouchers)
+	b.matchHeads(vouchers)
+	b.matchReceipts(vouchers)
+
+	vouched = len(chains) > 0
+	r.Chains = make([]Chain, 0, len(chains))
+	for _, c := range chains {
+		if b.opts.Agent != "" && c.ID != b.agent.String() {
+			r.Add(Finding{
+				Code: "other_agent", Class: ErrMismatch, Expected: b.agent.String(), Found: c.ID,
+				Message: "the record holds entries of another agent than the one asked for",
+			})
+		}
+		c.vouch(vouchers[c])
+		vouched = b.describe(c, filtered) && vouched
+		r.Chains = append(r.Chains, c.Chain)
+	}
+	if b.monitors > 0 {
+		r.Add(Finding{Code: "monitor_reading", Message: fmt.Sprintf(
+			"trust_score_after, in %s of type audit, is a monitor's reading and not a rating", countText(b.monitors, "entry", "entries"))})
+	}
+	b.explain(vouched)
+	return vouched
+}
+
+func (b *book) matchCovers(vouchers map[*chain][]voucher) {
+	for _, c := range b.covers {
+		found := false
+		for _, head := range c.heads {
+			seen := b.sought[head]
+			if seen.chain == nil || c.agent != "" && c.agent != seen.chain.ID {
+				continue
+			}
+			found = true
+			// An authority's date is usually cut to the second.
+			if seen.unixTime <= c.date.Unix() {
+				vouchers[seen.chain] = append(vouchers[seen.chain], voucher{seen.sequence, c.date})
+				continue
+			}
+			b.report.Add(Finding{
+				Code: "entry_after_stamp", Class: ErrTampered, Place: c.place, Chain: seen.chain.ID, Sequence: &seen.sequence,
+				Message:  "the entry claims a time after the stamp that covers it",
+				Expected: "no later than " + dateText(c.date), Found: dateText(time.Unix(seen.unixTime, 0)),
+			})
+		}
+		if !found {
+			b.report.Add(Finding{
+				Code: "stamped_head_not_found", Class: ErrTampered, Place: c.place, Chain: c.agent, Expected: hashText(c.heads[0]),
+				Message: "the head that was stamped is not in the record: entries were rewritten or removed after the stamp",
+			})
+		}
+	}
+}
+
+func (b *book) matchHeads(vouchers map[*chain][]voucher) {
+	for _, head := range b.heads {
+		seen := b.sought[head]
+		if seen.chain == nil {
+			b.report.Add(headNotFound(hashText(head)))
+			continue
+		}
+		vouchers[seen.chain] = append(vouchers[seen.chain], voucher{sequence: seen.sequence})
+		b.report.Trusted = append(b.report.Trusted, "saved head "+hashText(head))
+	}
+}
+
+func headNotFound(head string) Finding {
+	return Finding{
+		Code: "head_not_found", Class: ErrMismatch, Expected: head,
+		Message: "the saved head is not in the record: its newest entries were cut or rewritten, or this is another record",
+	}
+}
+
+// matchReceipts goes through each agent's receipts, newest first. One that the
+// file leaves out is excused only by a newer one that matched, whose hash
+// commits to it.
+func (b *book) matchReceipts(vouchers map[*chain][]voucher) {
+	slices.SortFunc(b.receipts, func(x, y savedReceipt) int { return cmp.Compare(y.sequence, x.sequence) })
+	var matched, outside int64
+	pinned := map[*chain]bool{}
+	for _, receipt := range b.receipts {
+		c, n := b.chains[receipt.agent], receipt.sequence
+		if seen := b.sought[receipt.hash]; c != nil && seen.chain == c && seen.sequence == n {
+			vouchers[c], pinned[c] = append(vouchers[c], voucher{sequence: n}), true
+			matched++
+			continue
+		}
+		f := Finding{Class: ErrTampered, Chain: receipt.agent.String(), Sequence: &n, Expected: hashText(receipt.hash)}
+		switch {
+		case c != nil && c.First <= n && n <= c.Last && !c.Missing.Contains(n):
+			f.Code, f.Message = "receipt_replaced", "the entry is not the one that APIR gave a receipt for: it was replaced"
+		case pinned[c]:
+			outside++
+			continue
+		default:
+			f.Code, f.Message = "receipt_missing", "APIR gave a receipt for this entry, but the record lacks it"
+			f.Advice = "If the record was exported before this event, or leaves it out on purpose, get a fresh and complete export. Otherwise the entry was removed."
+		}
+		b.report.Add(f)
+	}
+	if matched > 0 {
+		b.report.Trusted = append(b.report.Trusted, countText(matched, "saved receipt", "saved receipts"))
+	}
+	if outside > 0 {
+		b.report.Add(Finding{Code: "receipts_outside", Message: "the record leaves out older entries, and so was not compared with " +
+			countText(outside, "receipt", "receipts")})
+	}
+}
+
+// vouch works out what the vouchers cover, and by what date.
+func (c *chain) vouch(vouchers []voucher) {
+	// Newest entry first, so that a stamp which dates nothing more is passed over.
+	slices.SortFunc(vouchers, func(a, b voucher) int {
+		return cmp.Or(cmp.Compare(b.sequence, a.sequence), a.date.Compare(b.date))
+	})
+	for _, v := range vouchers {
+		covered, ok := c.unbrokenTo(v.sequence)
+		if !ok {
+			continue
+		}
+		c.Vouched.collect(covered.First, covered.Last)
+		if n := len(c.Dated); !v.date.IsZero() && (n == 0 || covered.First < c.Dated[n-1].First) {
+			c.Dated.collect(covered.First, covered.Last)
+			if v.date.After(c.Date) {
+				c.Date = v.date
+			}
+		}
+	}
+	c.Vouched.sort()
+	c.Dated.sort()
+}
+
+// describe adds the notes on one chain, and returns whether every entry up to
+// the last one vouched for is vouched for too.
+func (b *book) describe(c *chain, filtered bool) bool {
+	note := func(code, format string, args ...any) {
+		b.report.Add(Finding{Code: code, Chain: c.ID, Message: fmt.Sprintf(format, args...)})
+	}
+	if c.First > 1 {
+		note("window", "the chain starts at entry %d: the entries before it are not in this record", c.First)
+	}
+	if filtered && len(c.Missing) > 0 {
+		note("filtered", "the export was filtered by type, and leaves out %v", c.Missing)
+	}
+	if len(c.Vouched) == 0 {
+		if b.report.FindingCount == 0 {
+			note("unvouched_chain", "no timestamp, saved head or receipt vouches for this chain")
+		}
+		return false
+	}
+	last := c.Vouched[len(c.Vouched)-1].Last
+	if later := c.present(last+1, c.Last); last < c.Last {
+		note("undated_entries", "undated, because added after the last entry that is vouched for: %s (%v)",
+			countText(later, "entry", "entries"), Ranges{{last + 1, c.Last}})
+	}
+	cutOff := c.present(c.First, last) - c.Vouched.Count()
+	if cutOff > 0 && b.report.FindingCount == 0 {
+		note("cut_off_entries", "only %v link to what vouches for the chain: a gap cuts off %s, which could be invented",
+			c.Vouched, countText(cutOff, "earlier entry", "earlier entries"))
+	}
+	return cutOff == 0
+}
+
+// present counts the entries numbered from first to last.
+func (c *chain) present(first, last int64) int64 {
+	n := last - first + 1
+	for _, gap := range c.Missing {
+		if gap.First <= last && first <= gap.Last {
+			n -= min(last, gap.Last) - max(first, gap.First) + 1
+		}
+	}
+	return n
+}
+
+// explain dates the report by its chains, and says what is proved.
+func (b *book) explain(vouched bool) {
+	r := b.report
+	var dated, covered int64
+	r.Date = time.Time{} // a stamp that covers no entry dates nothing
+	for _, c := range r.Chains {
+		dated, covered = dated+c.Dated.Count(), covered+c.Vouched.Count()
+		if c.Date.After(r.Date) {
+			r.Date = c.Date
+		}
+	}
+	r.Proved = append(r.Proved, "Each entry gives its stored hash and names the entry before it, so the record agrees with itself.")
+	if dated == 0 {
+		r.Authority = ""
+		r.NotProved = append(r.NotProved, "When the entries were written: no outside timestamp covers them.")
+	} else {
+		r.Proved = append(r.Proved, fmt.Sprintf("%s existed, exactly as they are here, by %s.", shareText(dated, b.count), dateText(r.Date)))
+		r.NotProved = append(r.NotProved, notProvedWriter, notProvedRevocation)
+	}
+	if covered > 0 && len(b.heads)+len(b.receipts) > 0 {
+		r.Proved = append(r.Proved, "The record holds the heads and receipts that were saved outside APIR, and nothing that links to them has changed.")
+	}
+	if !vouched {
+		r.NotProved = append(r.NotProved, "That the entries which nothing vouches for are genuine: anyone can rewrite a chain and hash it again.")
+	}
+	r.NotProved = append(r.NotProved,
+		"That the newest entries were not removed or replaced after the last stamp, saved head or receipt.",
+		"That the record is complete, that the agent was right, or that an entry's own time is true.",
+		"Row ids, organisation ids and metadata, which no entry's hash covers.")
+}
+
+// summary says in one sentence what the book holds.
+func (b *book) summary(what string) string {
+	var dated, covered int64
+	for _, c := range b.report.Chains {
+		dated, covered = dated+c.Dated.Count(), covered+c.Vouched.Count()
+	}
+	text := fmt.Sprintf("%s: %s of %s", what, countText(b.count, "entry", "entries"), countText(int64(len(b.chains)), "agent", "agents"))
+	switch {
+	case covered == 0:
+		return text + ", none vouched for."
+	case covered == dated:
+		return fmt.Sprintf("%s, %d dated and %d undated.", text, dated, b.count-dated)
+	}
+	return fmt.Sprintf("%s, %d vouched for and %d not.", text, covered, b.count-covered)
+}
+
+func countText(n int64, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return fmt.Sprintf("%d %s", n, many)
+}
+
+func shareText(part, whole int64) string {
+	if part == whole {
+		return "All the entries"
+	}
+	return fmt.Sprintf("%d of the %d entries", part, whole)
+}
