@@ -1,0 +1,98 @@
+package decisionpassport
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/apir/apir/internal/canon"
+)
+
+// Hash returns the format's hash of v: SHA-256 over the RFC 8785 text of its
+// JSON, in lowercase hex. Use it for a [Claim]'s PayloadHash, and to show what
+// the input or output of a [Receipt] was. Pass ready JSON as a [jsontext.Value].
+//
+// Numbers are rounded to doubles, so integers past 2^53 can share a hash, and
+// invalid UTF-8 counts as U+FFFD. Its errors hold nothing of v but its type.
+func Hash(v any) (string, error) {
+	value, err := toValue(v, verbatim)
+	if err == nil {
+		var sum hexSum
+		if _, err = sum.of(nil, &canon.JCS, value); err == nil {
+			return string(sum[:]), nil
+		}
+	}
+	return "", fmt.Errorf("decisionpassport: cannot hash a %T: it does not encode as JSON with finite numbers and unique names", v)
+}
+
+// verbatim lets ready JSON keep its lone surrogates, which the format hashes.
+var verbatim = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.PreserveRawStrings(true))
+
+// toValue marshals v and parses the result.
+func toValue(v any, opts ...json.Options) (canon.Value, error) {
+	data, err := json.Marshal(v, append(opts, json.Deterministic(true))...)
+	if err != nil {
+		return canon.Value{}, err
+	}
+	return parse(bytes.ToValidUTF8(data, []byte("\uFFFD")))
+}
+
+func parse(data []byte) (canon.Value, error) {
+	return (&canon.Tree{LoneSurrogates: true}).Parse(data)
+}
+
+// A hexSum is a hash as a record spells it.
+type hexSum [2 * sha256.Size]byte
+
+// of sets h to the hash of v. It renders into scratch, and returns it.
+func (h *hexSum) of(scratch []byte, style *canon.Style, v canon.Value, omit ...string) ([]byte, error) {
+	text, err := style.Append(scratch[:0], v, omit...)
+	sum := sha256.Sum256(text)
+	hex.Encode(h[:], sum[:])
+	return text, err
+}
+
+// is reports whether v is a string that spells h.
+func (h *hexSum) is(v canon.Value) bool { return bytes.Equal(h[:], v.Text()) }
+
+var (
+	// exact is the canonical text, refusing what readers could disagree on:
+	// repeated names, and integers that rounding changes.
+	exact = canon.Style{Compare: canon.CompareUTF16, Number: appendExact}
+	// lenient is the canonical text of whatever JSON.parse accepts.
+	lenient = canon.Style{Compare: canon.CompareUTF16, Number: canon.JCS.Number, LastWins: true}
+	// python is what upstream's Python port hashes instead, in files it wrote.
+	python = canon.Style{Compare: bytes.Compare, ASCII: true}
+)
+
+var errRounded = errors.New("it holds an integer that a double cannot, which would be rounded; write it as a string")
+
+func appendExact(dst, literal []byte) ([]byte, error) {
+	if len(literal) > 15 && canon.Integer(literal) {
+		if f, err := strconv.ParseFloat(string(literal), 64); err == nil && strconv.FormatFloat(f, 'f', -1, 64) != string(literal) {
+			return dst, errRounded
+		}
+	}
+	return canon.JCS.Number(dst, literal)
+}
+
+// stringify is JSON.stringify of a value that can be hashed, or nil if it is
+// absent.
+func stringify(v canon.Value, omit ...string) jsontext.Value {
+	if v.Kind() == 0 {
+		return nil
+	}
+	out, _ := canon.Stringify.Append(nil, v, omit...)
+	return out
+}
+
+func quote[T ~string](text T) jsontext.Value {
+	out, _ := canon.JCS.AppendString(make([]byte, 0, len(text)+2), []byte(text)) // JCS refuses no string
+	return out
+}

@@ -1,0 +1,59 @@
+package decisionpassport
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+
+	"github.com/apir/apir/internal/canon"
+	"github.com/apir/apir/internal/stream"
+)
+
+// Records yields the records of the bundle in r as they stream past, without
+// verifying them. It ends with an error if the input is no bundle or a record
+// lacks a member: an [*apir.Error], unless reading failed or ctx was cancelled.
+// A bundle that [Verify] accepts gives no error. The sequence can be used once.
+func Records(ctx context.Context, r io.Reader) iter.Seq2[Record, error] {
+	return func(yield func(Record, error) bool) {
+		_, err := read(ctx, r, func(rec Record) bool { return yield(rec, nil) })
+		if err != nil && !errors.Is(err, errStopped) {
+			yield(Record{}, err)
+		}
+	}
+}
+
+var errStopped = errors.New("stopped")
+
+// read passes each record to yield, and returns the rest of the bundle.
+func read(ctx context.Context, r io.Reader, yield func(Record) bool) (canon.Value, error) {
+	type decoded struct {
+		record Record
+		err    error
+	}
+	var count int64
+	job := stream.Job[decoded]{
+		LoneSurrogates: true,
+		Work: func(rec stream.Record, d *decoded, scratch []byte) []byte {
+			d.err = d.record.decode(rec.Value)
+			return scratch
+		},
+		Emit: func(rec stream.Record, d *decoded) error {
+			if d.err != nil {
+				return fmt.Errorf("%s[%d]: %w", recordsPlace, rec.Index, d.err)
+			}
+			if count++; !yield(d.record) {
+				return errStopped
+			}
+			return nil
+		},
+	}
+	envelope, err := job.Member(ctx, r, recordsMember)
+	if err != nil {
+		_, err = unreadable(err)
+	} else if f := checkShape(envelope, count); f != nil {
+		_, err = refuse(*f)
+	}
+	return envelope, err
+}
