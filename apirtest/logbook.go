@@ -1,9 +1,7 @@
 package apirtest
 
 import (
-	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -16,6 +14,9 @@ import (
 type agent struct {
 	name string
 	rows []*row // its log book
+
+	passports []*apir.Passport // oldest first
+	mandate   *apir.Mandate    // the newest that is not delegated
 }
 
 // A row is a stored entry. Nothing changes it, so it can be read without the
@@ -147,40 +148,4 @@ func (s *Server) agent(id string) (*agent, error) {
 		return a, nil
 	}
 	return nil, fmt.Errorf("apirtest: there is no agent %q", id)
-}
-
-// An anchor is one night's stamp.
-type anchor struct {
-	stamp apir.Stamp
-	heads []head // in the order of stamp.Heads
-}
-
-type head struct {
-	AgentID   string `json:"agent_id"`
-	ChainHash string `json:"chain_hash"`
-}
-
-// Stamp does now what APIR does every night: it puts the newest entry of each
-// log book under one timestamp, which later exports, seal proofs and public
-// stamp answers carry. With no entries at all it is an error.
-func (s *Server) Stamp() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	var heads []head
-	var hashes []string
-	for _, id := range slices.Sorted(maps.Keys(s.agents)) {
-		if rows := s.agents[id].rows; len(rows) > 0 {
-			hash := rows[len(rows)-1].hash
-			heads, hashes = append(heads, head{id, hash}), append(hashes, hash)
-		}
-	}
-	if len(heads) == 0 {
-		return errors.New("apirtest: there is no entry to stamp")
-	}
-	stamp, err := s.Authority.Stamp(hashes...)
-	if err != nil {
-		return err
-	}
-	s.anchors = append(s.anchors, &anchor{*stamp, heads})
-	return nil
 }

@@ -19,6 +19,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/google/uuid"
+
+	"github.com/apir/apir"
 )
 
 // A Server is APIR for one organisation, listening on loopback. It serves
@@ -51,6 +53,12 @@ type Server struct {
 	rows     []*row      // every log book, in the order written
 	anchors  []*anchor   // oldest first
 	admitted []time.Time // when each event of the last minute came in
+
+	keys      []key // the last one signs
+	passports map[string]*apir.Passport
+	mandates  map[string]*apir.Mandate
+	seals     map[string]*seal
+	registrar string // the agent whose log book holds the seals
 }
 
 // NewServer starts a server with no agents. Call [Server.Close] when done.
@@ -59,10 +67,18 @@ func NewServer() *Server {
 	s := &Server{
 		APIKey: "apirtest_" + rand.Text(), OrgID: uuid.NewString(),
 		Authority: authority, Clock: authority.Clock,
-		agents: map[string]*agent{},
+		agents: map[string]*agent{}, keys: []key{newKey()},
+		passports: map[string]*apir.Passport{}, mandates: map[string]*apir.Mandate{}, seals: map[string]*seal{},
 	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /api/v1/events", s.serveEvents)
+	mux.HandleFunc("GET /.well-known/jwks.json", s.serveJWKS)
+	mux.Handle("GET /.well-known/did.json", s.locked(s.answerDID))
+	mux.Handle("GET /api/verify-passport", s.locked(s.answerPassport))
+	mux.Handle("GET /api/check-agent", s.locked(s.answerCheck))
+	mux.Handle("GET /api/seal/{id}/proof", s.locked(s.answerProof))
+	mux.Handle("GET /api/seal/check", s.locked(s.answerLookup))
+	mux.Handle("GET /functions/v1/verify-black-box", s.locked(s.answerStamp))
 	mux.Handle("/tsr", authority)
 
 	ctx, cancel := context.WithCancel(context.Background())
@@ -80,15 +96,28 @@ func (s *Server) Close() {
 	s.http.Close()
 }
 
+// locked serves a function that needs the server's lock. The answer is written
+// without it, so it must share nothing that changes.
+func (s *Server) locked(answer func(*http.Request) (status int, body any)) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		s.mu.Lock()
+		status, body := answer(r)
+		s.mu.Unlock()
+		reply(w, status, body)
+	})
+}
+
 // A refusal is how every endpoint says no.
 type refusal struct {
 	Error string `json:"error"`
 }
 
 func reply(w http.ResponseWriter, status int, answer any) {
-	if w.Header().Get("Content-Type") == "" {
-		w.Header().Set("Content-Type", "application/json")
+	kind := "application/json"
+	if _, ok := answer.(*credential); ok {
+		kind = credentialType
 	}
+	w.Header().Set("Content-Type", kind)
 	w.WriteHeader(status)
 	_, _ = w.Write(must(json.Marshal(answer))) // a client that has gone needs no answer
 }
