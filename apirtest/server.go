@@ -89,6 +89,12 @@ func NewServer() *Server {
 	return s
 }
 
+// Client returns a new client that has the server's key, and asks only this
+// server, also for timestamps.
+func (s *Server) Client() *apir.Client {
+	return must(apir.NewClient(apir.ClientOptions{BaseURL: s.URL, APIKey: s.APIKey, HTTPClient: s.http.Client()}))
+}
+
 // Close cancels the requests in flight, hung ones included, and stops
 // listening. What is on the record can still be read and exported.
 func (s *Server) Close() {
