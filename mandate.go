@@ -78,6 +78,8 @@ func (m *Mandate) terms() terms {
 	return t
 }
 
+func (m *Mandate) unsigned() (signature, keyID, status string) { return m.Signature, m.KeyID, m.Status }
+
 // Payload returns the bytes that the signature covers. It returns an [*Error]
 // for invalid UTF-8, a number that is not finite, or a year past 9999.
 func (m *Mandate) Payload() ([]byte, error) { return marshalPaper("mandate", m.fields()) }
@@ -109,63 +111,71 @@ func ParseMandate(data []byte) (*Mandate, error) {
 	return m, nil
 }
 
-// VerifyMandate checks a mandate offline. Success proves that a trusted key
+// VerifyMandate checks one mandate offline. Success proves that a trusted key
 // signed it as written and that it is in date. It does not prove that the owner
-// has not replaced it since.
+// has not replaced it since. To act on it, ask [VerifiedMandate.Allow]; a
+// delegated mandate needs [VerifyDelegation] for that.
 //
 // The errors are those of [VerifyPassport].
 func VerifyMandate(data []byte, opts PaperOptions) (*VerifiedMandate, error) {
-	m, err := ParseMandate(data)
+	v, findings, err := readChain([][]byte{data}, offline[Mandate](opts.Keys))
 	if err != nil {
 		return nil, err
 	}
-	payload, err := m.Payload()
-	if err != nil {
-		return nil, err
+	return v.conclude(findings, opts.Agent, orNow(opts.At))
+}
+
+// A VerifiedMandate is a mandate that passed [VerifyMandate], [VerifyDelegation]
+// or a [Guard]. It never changes, and is safe for concurrent use.
+type VerifiedMandate struct {
+	chain []signed[Mandate] // those it is delegated from, then itself
+	at    time.Time
+}
+
+func (v *VerifiedMandate) last() *Mandate { return v.chain[len(v.chain)-1].claim }
+
+// checkTerms appends the reasons why the chain does not serve agent at a time.
+func (v *VerifiedMandate) checkTerms(findings []Finding, agent string, at time.Time) []Finding {
+	last := len(v.chain) - 1
+	for i, link := range v.chain[:last] {
+		findings = v.about(i, findings, link.claim.terms().check(nil, "", at))
 	}
-	key, findings := opts.Keys.verify(payload, m.Signature, m.KeyID)
-	v := &VerifiedMandate{mandate: m, key: key, at: orNow(opts.At)}
-	if findings = m.terms().check(findings, opts.Agent, v.at); findings != nil {
+	return v.about(last, findings, v.last().terms().check(nil, agent, at))
+}
+
+// conclude returns v if nothing was or is found against it.
+func (v *VerifiedMandate) conclude(findings []Finding, agent string, at time.Time) (*VerifiedMandate, error) {
+	v.at = at
+	if findings = v.checkTerms(findings, agent, at); findings != nil {
 		return nil, &Error{v.report(findings)}
 	}
 	return v, nil
 }
 
-// A VerifiedMandate is a mandate that passed [VerifyMandate]. It never changes,
-// and is safe for concurrent use.
-type VerifiedMandate struct {
-	mandate *Mandate
-	key     *signingKey
-	at      time.Time
-}
-
 // Mandate returns a copy of the mandate, each field exactly as it was signed.
 // Its KeyID is that of the key that signed.
 func (v *VerifiedMandate) Mandate() Mandate {
-	if v == nil || v.mandate == nil {
+	if v == nil || v.chain == nil {
 		return Mandate{}
 	}
-	m, s := *v.mandate, v.mandate.Scope
+	m, s := *v.last(), v.last().Scope
 	m.PrincipalType, m.PrincipalLabel = clonePointer(m.PrincipalType), clonePointer(m.PrincipalLabel)
 	m.AgentID, m.ParentID = clonePointer(m.AgentID), clonePointer(m.ParentID)
 	m.Scope = Scope{slices.Clone(s.Actions), slices.Clone(s.Targets), clonePointer(s.ValueCap), clonePointer(s.Currency)}
-	m.KeyID = v.key.id
+	m.KeyID = v.chain[len(v.chain)-1].key.id
 	return m
 }
 
 // Report describes the check.
 func (v *VerifiedMandate) Report() *Report {
-	if v == nil || v.mandate == nil {
+	if v == nil || v.chain == nil {
 		return unverified("mandate")
 	}
 	return v.report(nil)
 }
 
 func (v *VerifiedMandate) report(findings []Finding) *Report {
-	m, valueCap := v.mandate, notStated
-	if m.Scope.ValueCap != nil {
-		valueCap = numberText(*m.Scope.ValueCap)
-	}
+	m, root, key := v.last(), v.chain[0].claim, v.chain[len(v.chain)-1].key
 	r := &Report{
 		Format:  "mandate",
 		Summary: "Mandate " + canon.Clip(m.ID) + " for agent " + canon.Clip(stated(m.AgentID)) + ".",
@@ -173,15 +183,33 @@ func (v *VerifiedMandate) report(findings []Finding) *Report {
 			{"Mandate", m.ID, true}, {"Agent", stated(m.AgentID), true}, {"Organisation", m.OrgID, true},
 			{"Written by", stated(m.PrincipalLabel), true}, {"Kind of writer", stated(m.PrincipalType), true},
 			{"Actions", listed(m.Scope.Actions), true}, {"Targets", listed(m.Scope.Targets), true},
-			{"Value cap", valueCap, true}, {"Currency", stated(m.Scope.Currency), true},
+			{"Value cap", statedNumber(m.Scope.ValueCap), true}, {"Currency", stated(m.Scope.Currency), true},
 		},
 		NotProved: []string{"That its owner has not revoked or replaced it. A signature cannot show that."},
 	}
 	if m.ParentID != nil {
 		r.Facts = append(r.Facts, Fact{"Delegated from", *m.ParentID, true})
 	}
-	m.terms().describe(r, v.key, v.at, findings)
+	m.terms().describe(r, key, v.at, findings)
+	if len(v.chain) > 1 {
+		r.Facts = append(r.Facts, Fact{"First written by", stated(root.PrincipalLabel), true})
+		r.Proved = append(r.Proved, "Its authority comes from a human, through signed mandates that are in date and only narrow.")
+		r.NotProved = append(r.NotProved, "That each delegation was made by the agent that held the mandate before it.")
+	}
+	for _, link := range v.chain {
+		if link.key != nil && !slices.Contains(r.Trusted, link.key.describe()) {
+			r.Trusted = append(r.Trusted, link.key.describe())
+		}
+	}
+	if findings == nil {
+		// A mandate checked alone can be genuine and still carry no authority.
+		for _, note := range root.checkRoot() {
+			note.Class = ""
+			r.Add(note)
+			r.NotProved = append(r.NotProved, "That a human gave the authority that it grants.")
+		}
+	}
 	r.NotProved = append(r.NotProved, "That the mandate was wise, or that the agent kept to it.")
-	_ = r.Conclude(v.key != nil) // the caller wraps a failed report
+	_ = r.Conclude(key != nil) // the caller wraps a failed report
 	return r
 }

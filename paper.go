@@ -37,6 +37,53 @@ func sameID(a, b string) bool {
 	return okX && okY && x == y
 }
 
+// A claim is a *Passport or a *Mandate.
+type claim[T any] interface {
+	*T
+	UnmarshalJSON([]byte) error
+	Payload() ([]byte, error)
+	unsigned() (signature, keyID, status string)
+}
+
+// An unchecked is a paper that has been read.
+type unchecked[T any] struct {
+	claim                    *T
+	payload                  []byte
+	signature, keyID, status string
+}
+
+// A signed is a paper with the key that signed it, or with nil if none did.
+type signed[T any] struct {
+	claim *T
+	key   *signingKey
+}
+
+func readUnchecked[T any, P claim[T]](data []byte) (u unchecked[T], err error) {
+	u.claim = new(T)
+	if err = P(u.claim).UnmarshalJSON(data); err == nil {
+		u.signature, u.keyID, u.status = P(u.claim).unsigned()
+		u.payload, err = P(u.claim).Payload()
+	}
+	return u, err
+}
+
+func (u *unchecked[T]) verify(keys *KeySet) (signed[T], []Finding) {
+	key, findings := keys.verify(u.payload, u.signature, u.keyID)
+	return signed[T]{u.claim, key}, findings
+}
+
+// offline returns a function that reads a paper and checks its signature.
+func offline[T any, P claim[T]](keys *KeySet) func([]byte) (signed[T], []Finding, error) {
+	return func(data []byte) (signed[T], []Finding, error) {
+		u, err := readUnchecked[T, P](data)
+		if err != nil {
+			return signed[T]{}, nil, err
+		}
+		s, findings := u.verify(keys)
+		return s, findings, nil
+	}
+}
+
 // terms are what limits the use of any paper.
 type terms struct {
 	agent, status   string
@@ -73,13 +120,7 @@ func (t terms) check(findings []Finding, agent string, at time.Time) []Finding {
 
 // describe adds to r what every paper's report says, and the findings.
 func (t terms) describe(r *Report, key *signingKey, at time.Time, findings []Finding) {
-	date := func(t time.Time) string {
-		if t.IsZero() {
-			return notStated
-		}
-		return dateText(t)
-	}
-	r.Facts = append(r.Facts, Fact{"Issued", date(t.issued), true}, Fact{"Expires", date(t.expires), true})
+	r.Facts = append(r.Facts, Fact{"Issued", statedDate(t.issued), true}, Fact{"Expires", statedDate(t.expires), true})
 	if t.status != "" {
 		r.Facts = append(r.Facts, Fact{"Status in the file", t.status, false})
 	}
@@ -113,11 +154,25 @@ func stated(s *string) string {
 	return *s
 }
 
+func statedNumber(f *float64) string {
+	if f == nil {
+		return notStated
+	}
+	return numberText(*f)
+}
+
+func statedDate(t time.Time) string {
+	if t.IsZero() {
+		return notStated
+	}
+	return dateText(t)
+}
+
 func listed(items []string) string { return cmp.Or(strings.Join(items, ", "), "none") }
 
 // unverified is the report of a verified type's zero value.
 func unverified(format string) *Report {
 	r := &Report{Format: format, Summary: "Nothing was checked."}
-	r.Add(Finding{Code: "not_verified", Class: ErrUnvouched, Message: "this " + format + " did not come from a check"})
+	r.Add(Finding{Code: "not_verified", Class: ErrDenied, Message: "this " + format + " did not come from a check"})
 	return r
 }

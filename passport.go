@@ -42,6 +42,10 @@ func (p *Passport) fields() []signedField {
 
 func (p *Passport) terms() terms { return terms{p.AgentID, p.Status, p.IssuedAt, p.ExpiresAt} }
 
+func (p *Passport) unsigned() (signature, keyID, status string) {
+	return p.Signature, p.KeyID, p.Status
+}
+
 // Payload returns the bytes that the signature covers. It returns an [*Error]
 // for invalid UTF-8, a number that is not finite, or a year past 9999.
 func (p *Passport) Payload() ([]byte, error) { return marshalPaper("passport", p.fields()) }
@@ -88,17 +92,12 @@ func ParsePassport(data []byte) (*Passport, error) {
 // [ErrUnknownKey], [ErrBadSignature], [ErrExpired], [ErrRevoked] or
 // [ErrMismatch].
 func VerifyPassport(data []byte, opts PaperOptions) (*VerifiedPassport, error) {
-	p, err := ParsePassport(data)
+	s, findings, err := offline[Passport](opts.Keys)(data)
 	if err != nil {
 		return nil, err
 	}
-	payload, err := p.Payload()
-	if err != nil {
-		return nil, err
-	}
-	key, findings := opts.Keys.verify(payload, p.Signature, p.KeyID)
-	v := &VerifiedPassport{passport: p, key: key, at: orNow(opts.At)}
-	if findings = p.terms().check(findings, opts.Agent, v.at); findings != nil {
+	v := &VerifiedPassport{passport: s.claim, key: s.key, at: orNow(opts.At)}
+	if findings = s.claim.terms().check(findings, opts.Agent, v.at); findings != nil {
 		return nil, &Error{v.report(findings)}
 	}
 	return v, nil
@@ -146,16 +145,13 @@ func (v *VerifiedPassport) Report() *Report {
 
 // report is built only on demand, which keeps it off a backend's request path.
 func (v *VerifiedPassport) report(findings []Finding) *Report {
-	p, score := v.passport, notStated
-	if p.Score != nil {
-		score = numberText(*p.Score)
-	}
+	p := v.passport
 	r := &Report{
 		Format:  "passport",
 		Summary: "Trust Passport " + canon.Clip(p.ID) + " for agent " + canon.Clip(p.AgentID) + ".",
 		Facts: []Fact{
 			{"Passport", p.ID, true}, {"Agent", p.AgentID, true}, {"Organisation", p.OrgID, true},
-			{"Trust score", score, true}, {"Grade", stated(p.Grade), true}, {"Risk tier", stated(p.RiskTier), true},
+			{"Trust score", statedNumber(p.Score), true}, {"Grade", stated(p.Grade), true}, {"Risk tier", stated(p.RiskTier), true},
 			{"Frameworks passed", listed(p.Frameworks), true}, {"Genome hash", stated(p.GenomeHash), true},
 			{"Methodology", stated(p.Methodology), true},
 		},
