@@ -37,10 +37,10 @@ type AnchorProof struct {
 	Commit string `json:"commit"`
 }
 
-// Anchor returns an anchor, dated now, for a commit that holds e's hash.
-func (e Event) Anchor(repo, commit string) Anchor {
+// Anchor returns an anchor, dated now, for a commit that holds the tip's hash.
+func (t Tip) Anchor(repo, commit string) Anchor {
 	return Anchor{
-		SeqID: e.SeqID, EntryHash: e.EntryHash, Kind: "git-tip", Proof: AnchorProof{repo, commit},
+		SeqID: t.SeqID, EntryHash: t.Hash, Kind: "git-tip", Proof: AnchorProof{repo, commit},
 		AnchoredAt: time.Now().UTC().Format(time.RFC3339),
 	}
 }

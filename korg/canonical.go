@@ -23,6 +23,11 @@ const (
 // sort by code point, and the text is ASCII.
 var canonical = canon.Style{Compare: bytes.Compare, ASCII: true, Number: appendNumber}
 
+// appendPreimage appends what an event's hash and signature cover.
+func appendPreimage(dst []byte, event canon.Value) ([]byte, error) {
+	return canonical.Append(dst, event, "entry_hash", "event_sig")
+}
+
 // appendNumber keeps a number as it is spelled. The format has only integers,
 // but korg's Python and Rust writers let others through and hash them so.
 func appendNumber(dst, literal []byte) ([]byte, error) {
@@ -102,3 +107,5 @@ func signedBy(key ed25519.PublicKey, message, signature []byte) bool {
 	_, err := hex.Decode(sig[:], signature)
 	return err == nil && ed25519.Verify(key, message, sig[:])
 }
+
+func publicKey(key ed25519.PrivateKey) ed25519.PublicKey { return key.Public().(ed25519.PublicKey) }

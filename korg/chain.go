@@ -54,7 +54,7 @@ func (e *link) examine(rec stream.Record, hmacKey []byte, signer ed25519.PublicK
 			return scratch
 		}
 	}
-	if scratch, e.err = canonical.Append(scratch, rec.Value, "entry_hash", "event_sig"); e.err != nil {
+	if scratch, e.err = appendPreimage(scratch, rec.Value); e.err != nil {
 		return scratch
 	}
 	e.computed = e.hasher.hash(hmacKey, scratch)
