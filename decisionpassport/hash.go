@@ -7,40 +7,64 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/apir/apir/internal/canon"
 )
 
 // Hash returns the format's hash of v: SHA-256 over the RFC 8785 text of its
 // JSON, in lowercase hex. Use it for a [Claim]'s PayloadHash, and to show what
-// the input or output of a [Receipt] was. Pass ready JSON as a [jsontext.Value].
+// the input or output of a [Receipt] was. Go values are encoded by the rules of
+// encoding/json; pass ready JSON as a [jsontext.Value].
 //
 // Numbers are rounded to doubles, so integers past 2^53 can share a hash, and
 // invalid UTF-8 counts as U+FFFD. Its errors hold nothing of v but its type.
 func Hash(v any) (string, error) {
-	value, err := toValue(v, verbatim)
-	if err == nil {
-		var sum hexSum
-		if _, err = sum.of(nil, &canon.JCS, value); err == nil {
-			return string(sum[:]), nil
-		}
-	}
-	return "", fmt.Errorf("decisionpassport: cannot hash a %T: it does not encode as JSON with finite numbers and unique names", v)
+	_, hash, err := hashValue(v)
+	return hash, err
 }
 
-// verbatim lets ready JSON keep its lone surrogates, which the format hashes.
-var verbatim = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.PreserveRawStrings(true))
+func hashValue(v any) (canon.Value, string, error) {
+	var sum hexSum
+	value, err := toValue(v, anyText)
+	if err == nil {
+		_, err = sum.of(nil, &canon.JCS, value)
+	}
+	if err != nil {
+		return value, "", fmt.Errorf("decisionpassport: cannot hash a %T: %w", v, errNotJSON)
+	}
+	return value, string(sum[:]), nil
+}
+
+var (
+	// anyText has encoding/json's rules, which users' types are written for, but
+	// refuses a struct whose fields would all be dropped.
+	anyText   = json.JoinOptions(jsonv1.DefaultOptionsV1(), jsonv1.ReportErrorsWithLegacySemantics(false))
+	validText = json.JoinOptions(anyText, jsontext.AllowInvalidUTF8(false))
+
+	// errNotJSON stands for the encoder's errors, which can quote the value.
+	errNotJSON = errors.New("JSON cannot hold it whole; look for NaN, a channel, a function, a cycle, a repeated name or broken text")
+)
 
 // toValue marshals v and parses the result.
-func toValue(v any, opts ...json.Options) (canon.Value, error) {
-	data, err := json.Marshal(v, append(opts, json.Deterministic(true))...)
+func toValue(v any, opts json.Options) (_ canon.Value, err error) {
+	defer func() {
+		if recover() != nil { // in a MarshalJSON method; it must not cost a receipt
+			err = errNotJSON
+		}
+	}()
+	data, err := json.Marshal(v, opts)
 	if err != nil {
-		return canon.Value{}, err
+		return canon.Value{}, errNotJSON
 	}
-	return parse(bytes.ToValidUTF8(data, []byte("\uFFFD")))
+	if !utf8.Valid(data) {
+		data = []byte(string([]rune(string(data)))) // ready JSON is passed through as it is
+	}
+	return parse(data)
 }
 
 func parse(data []byte) (canon.Value, error) {
@@ -96,3 +120,5 @@ func quote[T ~string](text T) jsontext.Value {
 	out, _ := canon.JCS.AppendString(make([]byte, 0, len(text)+2), []byte(text)) // JCS refuses no string
 	return out
 }
+
+func number(n int64) jsontext.Value { return strconv.AppendInt(nil, n, 10) }

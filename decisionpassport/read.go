@@ -24,6 +24,40 @@ func Records(ctx context.Context, r io.Reader) iter.Seq2[Record, error] {
 	}
 }
 
+// ReadBundle reads a whole bundle into memory without verifying it, to compare,
+// inspect or extend it. Its errors are those of [Records], and it also refuses
+// a mistyped member outside the records. Members that the format does not define
+// are kept inside records, and dropped elsewhere.
+func ReadBundle(ctx context.Context, r io.Reader) (*Bundle, error) {
+	var records []Record
+	envelope, err := read(ctx, r, func(rec Record) bool {
+		records = append(records, rec)
+		return true
+	})
+	if err != nil {
+		return nil, err
+	}
+	b := new(Bundle)
+	if err := b.decode(envelope); err != nil {
+		_, err = unreadable(err)
+		return nil, err
+	}
+	b.Records = records
+	return b, nil
+}
+
+// decode sets all but the records, with numbers as Verify reads them.
+func (b *Bundle) decode(envelope canon.Value) error {
+	text, err := canon.Stringify.Append(nil, envelope)
+	if err != nil {
+		return err
+	}
+	if envelope, err = parse(text); err != nil {
+		return err
+	}
+	return envelope.Decode(b)
+}
+
 var errStopped = errors.New("stopped")
 
 // read passes each record to yield, and returns the rest of the bundle.

@@ -3,7 +3,6 @@ package decisionpassport
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -186,7 +185,7 @@ func (r *Record) decode(record canon.Value) error {
 // values returns the record's members as JSON. Metadata may be nil.
 func (r *Record) values() [len(memberNames)]jsontext.Value {
 	return [...]jsontext.Value{
-		quote(r.ID), quote(r.ChainID), strconv.AppendInt(nil, r.Sequence, 10), quote(r.Timestamp),
+		quote(r.ID), quote(r.ChainID), number(r.Sequence), quote(r.Timestamp),
 		quote(r.ActorID), quote(r.ActorType), quote(r.ActionType), r.Payload,
 		quote(r.PayloadHash), quote(r.PrevHash), quote(r.RecordHash), r.Metadata,
 	}

@@ -2,7 +2,6 @@ package decisionpassport
 
 import (
 	"fmt"
-	"strconv"
 
 	"github.com/apir/apir"
 	"github.com/apir/apir/internal/canon"
@@ -43,7 +42,7 @@ func (v *verifier) checkStrictly(envelope canon.Value) {
 		})
 	}
 
-	count := kept{kind: '0', number: float64(v.count), text: strconv.AppendInt(nil, v.count, 10)}
+	count := kept{kind: '0', number: float64(v.count), text: number(v.count)}
 	for _, member := range []struct {
 		name string
 		want *kept
