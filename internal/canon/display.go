@@ -3,6 +3,7 @@ package canon
 import (
 	"strconv"
 	"strings"
+	"unicode/utf16"
 	"unicode/utf8"
 )
 
@@ -38,4 +39,35 @@ func Printable(s string) string {
 		return s
 	}
 	return b.String() + s[start:]
+}
+
+// PrintableJSON rewrites valid JSON so that it holds the same value, with what
+// [Printable] would escape in its strings written as \u escapes.
+func PrintableJSON(text []byte) []byte {
+	if belowDelete(text) {
+		return text
+	}
+	out := make([]byte, 0, len(text))
+	for _, r := range string(text) {
+		if r < 0x7f || strconv.IsGraphic(r) {
+			out = utf8.AppendRune(out, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			out = appendUnit(out, rune(unit))
+		}
+	}
+	return out
+}
+
+// ShellLine joins a command's words, quoted for a POSIX shell and made printable.
+func ShellLine(words []string) string {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@"
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		if quoted[i] = word; word == "" || strings.Trim(word, plain) != "" {
+			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return Printable(strings.Join(quoted, " "))
 }
