@@ -227,7 +227,7 @@ func (v *verifier) checkInForce(l *line, a approval, sent bool) {
 	default:
 		return
 	}
-	if excusable && (v.partial || v.removed > 0) {
+	if excusable && !v.writing && (v.partial || v.removed > 0) {
 		l.note("approval_not_checked", "approval %q %s; records that the file leaves out may explain that", canon.Clip(c.name), problem)
 		return
 	}

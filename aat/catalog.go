@@ -67,7 +67,7 @@ func (c *catalog) check(ctx context.Context, l *line) error {
 		l.differ("unknown_event_type", apir.ErrDenied, "the event type is not in the catalogue", nil, l.event)
 	}
 	switch {
-	case len(l.operation) == 0:
+	case len(l.operation) == 0, l.claim.denied:
 	case c.operations == nil && !typed(l.operation):
 		l.differ("untyped_operation", apir.ErrDenied, "the operation is generic: it must name a thing and what is done to it", nil, l.operation)
 	case c.operations != nil && !c.operations[string(l.operation)]:
@@ -106,7 +106,11 @@ func (c *catalog) checkIdentity(ctx context.Context, l *line, role string, typ, 
 		c.resolved[string(c.key)] = known
 	}
 	if !known {
-		l.fail("unresolved_identity", apir.ErrDenied, "the %s, %q of type %q, is not known to the deployment", role, canon.Clip(id), canon.Clip(typ))
+		class := apir.ErrDenied
+		if l.claim.denied {
+			class = "" // a stranger who was turned away is worth only a note
+		}
+		l.fail("unresolved_identity", class, "the %s, %q of type %q, is not known to the deployment", role, canon.Clip(id), canon.Clip(typ))
 	}
 	return nil
 }

@@ -85,7 +85,7 @@ func (v *verifier) checkCorrection(l *line, c canon.Value) {
 	s := v.segments[string(chain)]
 	_, removes := l.removes()
 	switch {
-	case v.partial && (s == nil || n < s.first):
+	case v.partial && !v.writing && (s == nil || n < s.first):
 		l.note("correction_not_checked", "the record that this one amends, entry %d of chain %q, is not in the file", n, canon.Clip(chain))
 	case s == nil || n < s.first || n-s.first >= int64(len(s.marks)) ||
 		s.marks[n-s.first] != markOf(ref.Get("previous_hash").Text(), ref.Get("hash").Text()):

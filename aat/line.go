@@ -177,10 +177,10 @@ func (l *line) inspectRecord() {
 		}
 	}
 	l.reviewer = approval.Get("reviewer")
-	if l.operation = action.Get("operation").Text(); len(l.operation) == 0 && !empty(action) {
+	l.inspectClaim(action, approval, outcome)
+	if l.operation = action.Get("operation").Text(); len(l.operation) == 0 && !empty(action) && !l.claim.denied {
 		l.fail("untyped_operation", apir.ErrDenied, "the action names no operation")
 	}
-	l.inspectClaim(action, approval, outcome)
 	l.inspectAuthority(authority, outcome)
 
 	l.pair(correctionEvent, "aat_correction", l.correction)

@@ -62,6 +62,8 @@ type verifier struct {
 	catalog catalog
 	// visit, if set, is given each line once it is checked.
 	visit func(*line) error
+	// writing is set for new records, which records left out do not excuse.
+	writing bool
 
 	history
 	envelope

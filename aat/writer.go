@@ -70,8 +70,8 @@ func newWriter(w io.Writer, chainID string, opts WriterOptions) (*Writer, error)
 // Resume reads the trail in r, and returns a Writer that continues it on w. A
 // file opened to read and append can be both. The trail must be Consistent
 // JSON Lines; one that ends in a torn line is an [*apir.Error]. The Writer
-// knows only the approvals in r, so give it every segment in which one could
-// still be in force.
+// knows only the records in r, so give it every segment that holds an approval
+// still in force, or a record to be corrected.
 //
 // Resume trusts r as the caller's own: the next checkpoint signs all of it. If
 // others can write to it, [Verify] it first.
@@ -98,7 +98,7 @@ func Resume(ctx context.Context, w io.Writer, r io.Reader, opts WriterOptions) (
 	if !plain || last < 0 || v.manifest != nil {
 		return nil, errors.New("aat: only a trail in UTF-8 JSON Lines can be continued, and not an export")
 	}
-	v.catalog, writer.chainID = current, string(v.chain)
+	v.catalog, v.writing, writer.chainID = current, true, string(v.chain)
 	if end != '\n' {
 		if err := writer.write([]byte("\n")); err != nil {
 			return nil, err
