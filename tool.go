@@ -39,7 +39,8 @@ type ToolCall struct {
 	CallID string `json:"call_id,omitempty"`
 	// Reason is the code of the first finding, if a gate gave an [*Error].
 	Reason string `json:"reason,omitempty"`
-	// Error is what [ToolOptions.ErrorText] gave, shortened.
+	// Error is what [ToolOptions.ErrorText] gave. It and Tool are cut to 200 bytes,
+	// and their control characters escaped.
 	Error string `json:"error,omitempty"`
 	// Unhashed names what [ToolBytes] could not encode: "input", "output".
 	Unhashed []string `json:"unhashed,omitempty"`
@@ -81,7 +82,7 @@ type ToolOptions[In any] struct {
 func WrapTool[C context.Context, In, Out any](sink Sink, name string, tool func(C, In) (Out, error), opts ...ToolOptions[In]) func(C, In) (Out, error) {
 	hook := toolHook{sink: sink, onError: logUnrecorded}
 	var gates []func(context.Context, In) error
-	recordFirst := false
+	name, recordFirst := recordable(name), false
 	for _, o := range opts {
 		if o.Gate != nil {
 			gates = append(gates, o.Gate)
@@ -182,21 +183,22 @@ func (r *toolRun) finish(ctx context.Context, err error) {
 	if r.call.Outcome == OutcomeDenied {
 		kind = EventDecision
 		if e, ok := errors.AsType[*Error](err); ok && len(e.Report.Findings) > 0 {
-			r.call.Reason = e.Report.Findings[0].Code
+			r.call.Reason = recordable(e.Report.Findings[0].Code)
 		}
 	}
+	defer func() { // also if errorText panics
+		if err := r.record(ctx, kind, r.call); err != nil {
+			r.onError(err)
+		}
+	}()
 	if err != nil && r.errorText != nil {
-		// Text that APIR would refuse must not cost the event.
-		r.call.Error = canon.Printable(canon.Clip(r.errorText(err)))
-	}
-	if err := r.record(ctx, kind, r.call); err != nil {
-		r.onError(err)
+		r.call.Error = recordable(r.errorText(err))
 	}
 }
 
 func (r *toolRun) record(ctx context.Context, kind EventType, call ToolCall) error {
 	err := r.sink.Record(context.WithoutCancel(ctx), Event{
-		Type: kind, Summary: "Tool " + call.Tool + ": " + string(call.Outcome),
+		Type: kind, Summary: "Tool " + canon.Clip(call.Tool) + ": " + string(call.Outcome),
 		Input: r.input, Output: r.output, Data: call,
 	})
 	if err != nil {
@@ -204,6 +206,10 @@ func (r *toolRun) record(ctx context.Context, kind EventType, call ToolCall) err
 	}
 	return nil
 }
+
+// recordable shortens and escapes text, so that none that APIR would refuse
+// costs an event.
+func recordable(text string) string { return canon.Printable(canon.Clip(text)) }
 
 // outcomeOf is the outcome of a call that returned.
 func outcomeOf(ctx context.Context, err error) Outcome {

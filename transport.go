@@ -74,10 +74,8 @@ func (t *recordingTransport) RoundTrip(req *http.Request) (*http.Response, error
 	if req.URL == nil || req.Method == http.MethodPost && strings.HasSuffix(req.URL.Path, "/api/v1/events") {
 		return t.base.RoundTrip(req)
 	}
-	// Text that APIR would refuse must not cost the event.
-	shown := func(text string) string { return canon.Printable(canon.Clip(text)) }
 	x := &exchange{sink: t.sink, ctx: req.Context(), start: time.Now(), call: HTTPCall{
-		Method: shown(cmp.Or(req.Method, http.MethodGet)), Host: shown(req.URL.Host), Path: shown(req.URL.EscapedPath()),
+		Method: recordable(cmp.Or(req.Method, http.MethodGet)), Host: recordable(req.URL.Host), Path: recordable(req.URL.EscapedPath()),
 	}}
 	returned := false
 	defer func() {
@@ -163,6 +161,9 @@ func (x *exchange) finish(outcome Outcome) {
 		call, event := x.call, Event{Type: EventAction}
 		event.Input, call.RequestBytes, call.RequestPartial = x.request.Load().sum()
 		event.Output, call.ResponseBytes, call.ResponsePartial = x.response.sum()
+		if outcome == OutcomeCancelled && x.response != nil && !call.ResponsePartial {
+			outcome = OutcomeSuccess // the whole answer came first
+		}
 		if outcome == OutcomeSuccess && call.Status >= http.StatusBadRequest {
 			outcome = OutcomeError
 		}
