@@ -1,7 +1,9 @@
 package apir
 
 import (
+	"bytes"
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/http"
@@ -30,11 +32,30 @@ func (c *Client) Keys(ctx context.Context) (*KeySet, error) {
 	return keys, nil
 }
 
-// Passport fetches a passport as JSON, unverified, for [VerifyPassport]. A
-// revoked passport is [ErrNotFound]; [Client.CheckAgent] tells the two apart.
+// Passport fetches a passport as JSON, unverified, for [VerifyPassport]. If the
+// plain answer lacks the signature, the credential envelope is fetched too and
+// added as its member "credential". A revoked passport is [ErrNotFound], and
+// [Client.CheckAgent] tells it from one that never was.
 func (c *Client) Passport(ctx context.Context, passportID string) ([]byte, error) {
-	data, _, err := c.get(ctx, c.base+"/api/verify-passport?id="+url.QueryEscape(passportID), plainAnswer, maxAnswer)
-	return data, err
+	target := c.base + "/api/verify-passport?id=" + url.QueryEscape(passportID)
+	data, _, err := c.get(ctx, target, plainAnswer, maxAnswer)
+	if err != nil {
+		return nil, err
+	}
+	claim, err := ParsePassport(data)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("%w: the answer is not a passport: %w", ErrUnavailable, err)
+	case !strings.EqualFold(claim.ID, passportID):
+		return nil, fmt.Errorf("%w: the answer is another passport, %q", ErrUnavailable, canon.Clip(claim.ID))
+	case claim.Signature != "":
+		return data, nil
+	}
+	envelope, _, err := c.get(ctx, target, "application/vc+ld+json", maxAnswer)
+	if err != nil {
+		return nil, err
+	}
+	return fmt.Appendf(data[:bytes.LastIndexByte(data, '}')], `,"credential":%s}`, envelope), nil
 }
 
 // An AgentCheck is APIR's live word on an agent. It is not signed.
@@ -102,6 +123,36 @@ func (c *Client) LookUpSeal(ctx context.Context, file Digest) (*SealLookup, erro
 		return nil, err
 	}
 	return &SealLookup{Result: result, Raw: data}, nil
+}
+
+// Stamp has an RFC 3161 authority date some chain heads now, such as the
+// ChainHash of the newest [Receipt], so that an owner need not wait for APIR's
+// nightly stamp. Only their Merkle root is sent. The token must answer this very
+// request and verify up to roots, where nil means [FreeTSARoot]; if it does not,
+// the error is an [*Error]. Save [VerifiedStamp.Stamp] for
+// ExportOptions.Stamps.
+func (c *Client) Stamp(ctx context.Context, roots *x509.CertPool, heads ...string) (*VerifiedStamp, error) {
+	heads, err := normalHeads(heads)
+	if err != nil {
+		return nil, err
+	}
+	q, err := newStampRequest(heads)
+	if err != nil {
+		return nil, err
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.stampURL, bytes.NewReader(q.query))
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Content-Type", "application/timestamp-query")
+	a, err := c.do(req, maxStampResponse)
+	if err == nil && a.status != http.StatusOK {
+		err = errors.New(c.describe(a))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w: %s: %w", ErrUnavailable, c.stampURL, err)
+	}
+	return q.verify(a.body, roots)
 }
 
 const plainAnswer = "application/json"

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/go-json-experiment/json"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/apir/apir/internal/canon"
 	"github.com/apir/apir/internal/wire"
@@ -104,7 +105,7 @@ var eventTrees = sync.Pool{New: func() any { return new(canon.Tree) }}
 func appendEventData(dst []byte, data any, marker []byte) ([]byte, error) {
 	var value canon.Value
 	if data != nil {
-		text, err := json.Marshal(data, json.Deterministic(true))
+		text, err := json.Marshal(data, json.Deterministic(true), jsonv1.FormatDurationAsNano(true))
 		if err != nil {
 			return dst, fmt.Errorf("the data cannot be written as JSON: %w", err)
 		}

@@ -45,7 +45,8 @@ func (d *delivery) run(ctx context.Context) {
 			continue
 		}
 		want := min(pending, wire.MaxBatch)
-		if d.singly > 0 {
+		// One event is enough to see an outage end, and the least to repeat.
+		if d.singly > 0 || d.failures > 1 {
 			want = 1
 		}
 		if n, wait := d.client.pace.take(want); n == 0 {
