@@ -175,7 +175,7 @@ func (c *Client) describe(a answer) string {
 
 // hideKey takes the key out of text that a server or a transport wrote.
 func (c *Client) hideKey(text string) string {
-	if c.key() == "" {
+	if len(c.key()) < 8 { // a stand-in, which ordinary words would match
 		return text
 	}
 	return strings.ReplaceAll(text, c.key(), hiddenKey)

@@ -150,7 +150,7 @@ func (c *Client) post(ctx context.Context, agent string, batch [][]byte) ([]Rece
 	case a.status == http.StatusOK, a.status == http.StatusCreated:
 		v, _ := canon.Parse(a.body)
 		recorded, _ := v.Get("recorded").Int()
-		if all := answerReceipts(v, agent); recorded == int64(len(batch)) && len(all) == len(batch) {
+		if all := c.answerReceipts(v, agent); recorded == int64(len(batch)) && len(all) == len(batch) {
 			return all, nil
 		}
 		failure.Err = fmt.Errorf("%s, but not with a receipt for each of the %d events", c.describe(a), len(batch))
@@ -160,7 +160,7 @@ func (c *Client) post(ctx context.Context, agent string, batch [][]byte) ([]Rece
 		if failure.Recorded, certain = partlyRecorded(v, len(batch)); certain {
 			failure.Outcome = ErrPartlyRecorded
 		}
-		receipts = answerReceipts(v, agent)
+		receipts = c.answerReceipts(v, agent)
 		receipts = receipts[:min(len(receipts), failure.Recorded)]
 	}
 	if failure.Err == nil {
@@ -189,7 +189,7 @@ func partlyRecorded(v canon.Value, batch int) (n int, certain bool) {
 }
 
 // answerReceipts returns an answer's receipts, up to the first that is unusable.
-func answerReceipts(v canon.Value, agent string) (receipts []Receipt) {
+func (c *Client) answerReceipts(v canon.Value, agent string) (receipts []Receipt) {
 	if named := v.Get("agent_id"); !named.Null() && !strings.EqualFold(string(named.Text()), agent) {
 		return nil
 	}
@@ -199,6 +199,7 @@ func answerReceipts(v canon.Value, agent string) (receipts []Receipt) {
 		if err != nil || receipt.Sequence <= last {
 			break
 		}
+		receipt.ID, receipt.Type = canon.Clip(c.hideKey(receipt.ID)), canon.Clip(c.hideKey(receipt.Type))
 		receipts, last = append(receipts, receipt), receipt.Sequence
 	}
 	return receipts

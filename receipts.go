@@ -13,23 +13,24 @@ import (
 
 const receiptFormat = "apir-receipt/1"
 
-// ReadReceipts reads the receipts.jsonl of a [Recorder]'s spool, or any JSON
-// Lines of marshalled receipts, for ExportOptions.Receipts. Files may be joined,
-// and old lines dropped: an agent's newest receipt covers the entries before it.
+// ReadReceipts reads the receipts.jsonl of a [Recorder]'s spool, or any
+// sequence or array of marshalled receipts, for ExportOptions.Receipts. It holds
+// them all in memory. Files may be joined, and old lines dropped: an agent's
+// newest receipt covers the entries before it.
 //
 // A damaged line is an [*Error], and so is a file with no receipt: to skip
 // either would let a cut log book pass.
 func ReadReceipts(r io.Reader) ([]Receipt, error) {
 	var receipts []Receipt
-	job := stream.Job[struct{}]{Emit: func(line stream.Record, _ *struct{}) error {
-		receipt, err := readReceiptLine(line.Value)
+	job := stream.Job[struct{}]{Emit: func(rec stream.Record, _ *struct{}) error {
+		receipt, err := readSavedReceipt(rec.Value)
 		if err != nil {
-			return fmt.Errorf("line %d: %w", line.Line, err)
+			return fmt.Errorf("receipt %d: %w", rec.Index+1, err)
 		}
 		receipts = append(receipts, receipt)
 		return nil
 	}}
-	err := job.Lines(context.Background(), r)
+	err := job.Values(context.Background(), r)
 	if err == nil && receipts == nil {
 		err = canon.Errorf("the file holds no receipt")
 	}
@@ -39,7 +40,7 @@ func ReadReceipts(r io.Reader) ([]Receipt, error) {
 	return receipts, nil
 }
 
-func readReceiptLine(v canon.Value) (Receipt, error) {
+func readSavedReceipt(v canon.Value) (Receipt, error) {
 	if format := v.Get("format"); !format.Null() && string(format.Text()) != receiptFormat {
 		return Receipt{}, canon.Errorf("the format is %s, and this release reads %s", canon.Clip(format.JSON()), receiptFormat)
 	}
@@ -60,7 +61,9 @@ func readReceipt(v canon.Value, agent string) (Receipt, error) {
 		AgentID: agent, ID: string(v.Get("id").Text()),
 		ChainHash: string(v.Get("chain_hash").Text()), Type: string(v.Get("type").Text()),
 	}
-	r.At, _ = parseTime(v.Get("at").Text())
+	if at, _ := parseTime(v.Get("at").Text()); at.Year() <= 9999 { // a later one cannot be written back
+		r.At = at
+	}
 	if r.Sequence, _ = v.Get("sequence").Int(); r.Sequence < 1 {
 		return Receipt{}, canon.Errorf("sequence is not a whole number from 1 up")
 	}

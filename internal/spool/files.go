@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"syscall"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -87,7 +88,7 @@ func appendLines(dir, name string, lines []byte) (err error) {
 	}
 	switch tail = tail[bytes.LastIndexByte(tail, '\n')+1:]; {
 	case len(tail) == 0:
-	case tail[0] != '{' || jsontext.Value(tail).IsValid():
+	case tail[0] != '{' && tail[0] != 0 || jsontext.Value(tail).IsValid():
 		lines = append([]byte("\n"), lines...)
 	default:
 		// A torn line. What it told of is still queued, and will be told again.
@@ -113,5 +114,9 @@ func syncDir(dir string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(f.Sync(), f.Close())
+	defer f.Close()
+	if err := f.Sync(); !errors.Is(err, syscall.EINVAL) { // as some network file systems answer
+		return err
+	}
+	return nil
 }
