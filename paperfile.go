@@ -179,9 +179,15 @@ func (r *paperReader) beside(name []byte, v canon.Value) error {
 		r.enveloped = true
 		return r.object(v)
 	default:
-		field := envelopeNames[string(name)]
-		if i := slices.IndexFunc(r.fields, func(f signedField) bool { return f.name == field }); i >= 0 {
-			return r.field(i, v)
+		alias := envelopeNames[string(name)]
+		for i, f := range r.fields {
+			if f.name == alias {
+				return r.field(i, v)
+			}
+			// A reader that folds case, as encoding/json does, would take this one.
+			if bytes.EqualFold(name, []byte(f.name)) {
+				return canon.Errorf("the member %q could be mistaken for the signed field %s", name, f.name)
+			}
 		}
 	}
 	return nil
