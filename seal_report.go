@@ -44,7 +44,8 @@ func (c *sealCheck) describe(matched []fileMatch, vouched bool) {
 	}
 	r.NotProved = append(r.NotProved,
 		"That the declaration is true: how the work was made, who owns it, or who the declarant is.",
-		"That there are no other acts on the seal, such as a contest. A proof ends at the first stamp after the seal.")
+		"That there are no other acts on the seal, such as a contest. A proof ends at the first stamp after the seal.",
+		"The seal's id, and the links and explanations in the proof, which no hash covers.")
 }
 
 func (c *sealCheck) addNotes() {

@@ -161,17 +161,16 @@ func (a *Act) Canonical() ([]byte, error) {
 // sealText renders wire, an object dated at, with body as one more member if it
 // is not nil. The body bypasses the marshaller, which refuses the lone
 // surrogates that JavaScript's strings can hold.
-func sealText(style *canon.Style, wire any, at time.Time, body []byte) (_ []byte, err error) {
+func sealText(style *canon.Style, wire any, at time.Time, body []byte) (text []byte, err error) {
 	defer func() {
 		if err != nil {
-			err = refuse(formatSeal, err)
+			text, err = nil, refuse(formatSeal, err)
 		}
 	}()
 	if year := at.UTC().Year(); at.IsZero() || year < 1 || year > 9999 {
 		return nil, canon.Errorf("the time must be set, to a year from 1 to 9999")
 	}
-	text, err := json.Marshal(wire)
-	if err != nil {
+	if text, err = json.Marshal(wire); err != nil {
 		return nil, canon.Errorf("it cannot be written as JSON: %v", err)
 	}
 	tree := canon.Tree{LoneSurrogates: true}
