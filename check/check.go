@@ -54,8 +54,8 @@ func (r *Result) err() error {
 // A run is the options, and what else one check needs.
 type run struct {
 	Options
-	mixed      bool // one of several inputs
-	visitEntry func(apir.Entry) error
+	mixed bool        // one of several inputs
+	visit func(Entry) // if set, is shown each entry, from one goroutine at a time
 }
 
 func (o *run) check(ctx context.Context, in Input) Result {
@@ -74,12 +74,14 @@ func (o *run) check(ctx context.Context, in Input) Result {
 	return result
 }
 
+var errNoInput = errors.New("there is no input")
+
 func (o *run) report(ctx context.Context, in Input, result *Result) (*apir.Report, error) {
 	if o.Format != "" && formatNamed(o.Format) == nil {
 		return nil, fmt.Errorf("there is no format %q: the formats are %s", o.Format, strings.Join(Formats(), ", "))
 	}
 	if in.open == nil {
-		return nil, errors.New("there is no input")
+		return nil, errNoInput
 	}
 	c, err := in.open()
 	if err != nil {
@@ -170,6 +172,11 @@ func (o *run) verify(ctx context.Context, f *format, c *content, result *Result)
 		return verifyExport(ctx, c, o)
 	}
 	in := &meter{r: c.reader()}
+	if o.visit != nil && f.list != nil {
+		var wait func()
+		in.r, wait = tee(ctx, in.r, f.list, o.visit)
+		defer wait()
+	}
 	if o.HashInput {
 		in.hash = sha256.New()
 	}

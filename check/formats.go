@@ -15,46 +15,62 @@ import (
 type format struct {
 	name  string
 	title string // with its article
-	takes setting
+	// family is shared by the formats whose entries can be compared.
+	family string
+	takes  setting
 	// verify is nil for an export, which is not one stream.
 	verify func(ctx context.Context, r io.Reader, o *run) (*apir.Report, error)
+	// list is nil where the verifier itself visits the entries.
+	list lister
 }
 
 var formats = []format{
 	{
-		name: "export", title: "an APIR export",
+		name: "export", title: "an APIR export", family: "log book",
 		takes: setRoots | setDatedBy | setHeads | setReceipts | setStamps | setAgent,
 	},
 	{
-		name: "seal", title: "a seal proof", takes: setRoots | setDatedBy | setHeads | setAgent | setFiles,
+		name: "seal", title: "a seal proof", family: "log book", list: listSeal,
+		takes: setRoots | setDatedBy | setHeads | setAgent | setFiles,
 		verify: whole(func(data []byte, o *run) (*apir.VerifiedSeal, error) {
 			return apir.VerifySeal(data, apir.SealOptions{Roots: o.Roots, DatedBy: o.DatedBy, Heads: o.Heads, Agent: o.Agent, Files: o.Files})
 		}),
 	},
 	{
-		name: "anchor", title: "a stamp", takes: setRoots | setDatedBy | setHeads,
+		name: "anchor", title: "a stamp", family: "stamp", list: listStamp,
+		takes: setRoots | setDatedBy | setHeads,
 		verify: whole(func(data []byte, o *run) (*apir.VerifiedStamp, error) {
 			return apir.VerifyStamp(data, apir.StampOptions{Roots: o.Roots, DatedBy: o.DatedBy, Heads: o.Heads})
 		}),
 	},
 	{
-		name: "passport", title: "a passport", takes: setKeys | setAt | setAgent,
+		name: "passport", title: "a passport", family: "passport", list: listPassport,
+		takes:  setKeys | setAt | setAgent,
 		verify: whole(func(data []byte, o *run) (*apir.VerifiedPassport, error) { return apir.VerifyPassport(data, o.paper()) }),
 	},
 	{
-		name: "mandate", title: "a mandate", takes: setKeys | setAt | setAgent,
+		name: "mandate", title: "a mandate", family: "mandate", list: listMandate,
+		takes:  setKeys | setAt | setAgent,
 		verify: whole(func(data []byte, o *run) (*apir.VerifiedMandate, error) { return apir.VerifyMandate(data, o.paper()) }),
 	},
 	{
-		name: "entries", title: "a list of log book entries", takes: setHeads | setReceipts | setAgent,
+		name: "entries", title: "a list of log book entries", family: "log book",
+		takes: setHeads | setReceipts | setAgent,
 		verify: func(ctx context.Context, r io.Reader, o *run) (*apir.Report, error) {
-			return apir.VerifyChainJSON(ctx, r, apir.ChainOptions{Heads: o.Heads, Receipts: o.Receipts, Agent: o.Agent, Visit: o.visitEntry})
+			return apir.VerifyChainJSON(ctx, r, apir.ChainOptions{Heads: o.Heads, Receipts: o.Receipts, Agent: o.Agent, Visit: o.visitLogBook()})
 		},
 	},
-	{name: "korg", title: "a korg ledger or receipt", takes: setPublicKey | setHMACKey | setHeads | setAnchors, verify: verifyKorg},
-	{name: "korgcert", title: "a korg certificate", takes: setPublicKey | setHeads | setAnchors, verify: verifyKorg},
 	{
-		name: "decision-passport", title: "a Decision Passport bundle", takes: setHeads,
+		name: "korg", title: "a korg ledger or receipt", family: "korg", list: listKorg,
+		takes: setPublicKey | setHMACKey | setHeads | setAnchors, verify: verifyKorg,
+	},
+	{
+		name: "korgcert", title: "a korg certificate", family: "korg", list: listKorg,
+		takes: setPublicKey | setHeads | setAnchors, verify: verifyKorg,
+	},
+	{
+		name: "decision-passport", title: "a Decision Passport bundle", family: "bundle", list: listDecisionPassport,
+		takes: setHeads,
 		verify: func(ctx context.Context, r io.Reader, o *run) (*apir.Report, error) {
 			result, err := decisionpassport.Verify(ctx, r, decisionpassport.Options{Heads: o.Heads})
 			if err != nil {
@@ -87,14 +103,22 @@ func (o *Options) paper() apir.PaperOptions {
 	return apir.PaperOptions{Keys: o.Keys, At: o.At, Agent: o.Agent}
 }
 
+// maxWhole bounds a document that is read at once. Each verifier has its own,
+// lower limit.
+const maxWhole = 2 * stream.MaxEnvelope
+
+func readWhole(r io.Reader) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(r, maxWhole+1))
+	if len(data) > maxWhole {
+		return nil, canon.Limitf("the file is longer than the limit of %d bytes", maxWhole)
+	}
+	return data, err
+}
+
 // whole adapts a verifier of a document that is read at once.
 func whole[V interface{ Report() *apir.Report }](verify func([]byte, *run) (V, error)) func(context.Context, io.Reader, *run) (*apir.Report, error) {
-	const limit = 2 * stream.MaxEnvelope // each verifier has its own, lower limit
 	return func(_ context.Context, r io.Reader, o *run) (*apir.Report, error) {
-		data, err := io.ReadAll(io.LimitReader(r, limit+1))
-		if len(data) > limit {
-			err = canon.Limitf("the file is longer than the limit of %d bytes", limit)
-		}
+		data, err := readWhole(r)
 		if err != nil {
 			return nil, err
 		}
@@ -109,7 +133,7 @@ func whole[V interface{ Report() *apir.Report }](verify func([]byte, *run) (V, e
 func verifyExport(ctx context.Context, c *content, o *run) (*apir.Report, error) {
 	opts := apir.ExportOptions{
 		Roots: o.Roots, DatedBy: o.DatedBy, Stamps: o.Stamps, Heads: o.Heads, Receipts: o.Receipts, Agent: o.Agent,
-		Progress: o.Progress, Visit: o.visitEntry,
+		Progress: o.Progress, Visit: o.visitLogBook(),
 	}
 	var v *apir.VerifiedExport
 	var err error

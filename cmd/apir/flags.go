@@ -21,8 +21,8 @@ import (
 	"github.com/apir/apir/korg"
 )
 
-// trustFlags are the flags that verify, show and diff share.
-type trustFlags struct {
+// checkFlags are the flags that verify, show and diff share.
+type checkFlags struct {
 	cmd  *cobra.Command
 	opts check.Options
 	// given are the flags in the order given. They are applied after parsing,
@@ -38,7 +38,7 @@ type givenFlag struct {
 
 // A flagValue notes each use of one flag.
 type flagValue struct {
-	flags      *trustFlags
+	flags      *checkFlags
 	name       string
 	repeatable bool
 	apply      func(value string) error
@@ -62,37 +62,58 @@ func (v flagValue) Set(value string) error {
 }
 
 // value returns the first value given for a flag, or "".
-func (t *trustFlags) value(name string) string {
+func (t *checkFlags) value(name string) string {
 	if i := slices.IndexFunc(t.given, func(g givenFlag) bool { return g.name == name }); i >= 0 {
 		return t.given[i].value
 	}
 	return ""
 }
 
-func addTrustFlags(cmd *cobra.Command) *trustFlags {
-	t := &trustFlags{cmd: cmd}
+func addFlags(cmd *cobra.Command) *checkFlags {
+	cmd.Flags().SortFlags = false
+	return &checkFlags{cmd: cmd}
+}
+
+func (t *checkFlags) once(name, usage string, apply func(string) error) {
+	t.cmd.Flags().Var(flagValue{t, name, false, apply}, name, usage)
+}
+
+func (t *checkFlags) many(name, usage string, apply func(string) error) {
+	t.cmd.Flags().Var(flagValue{t, name, true, apply}, name, usage+"; repeatable")
+}
+
+func (t *checkFlags) file(use func(io.Reader) error) func(string) error {
+	return func(path string) error { return withInput(t.cmd, path, use) }
+}
+
+func (t *checkFlags) text(use func([]byte) error) func(string) error {
+	return t.file(func(r io.Reader) error {
+		text, err := io.ReadAll(io.LimitReader(stream.Text(r), stream.MaxEnvelope+1))
+		return cmp.Or(err, use(text))
+	})
+}
+
+func instant(into *time.Time) func(string) error {
+	return func(text string) (err error) {
+		*into, err = check.ParseTime(text)
+		return err
+	}
+}
+
+func appendTo(list *[]string) func(string) error {
+	return func(value string) error {
+		*list = append(*list, value)
+		return nil
+	}
+}
+
+func (t *checkFlags) addAllowConsistent() {
+	t.cmd.Flags().BoolVar(&t.allowConsistent, "allow-consistent", false, "exit 0 for a record that nothing trusted vouches for")
+}
+
+// addTrust adds the flags that say what to trust and what to demand.
+func (t *checkFlags) addTrust() {
 	o := &t.opts
-	once := func(name, usage string, apply func(string) error) {
-		cmd.Flags().Var(flagValue{t, name, false, apply}, name, usage)
-	}
-	many := func(name, usage string, apply func(string) error) {
-		cmd.Flags().Var(flagValue{t, name, true, apply}, name, usage+"; repeatable")
-	}
-	file := func(use func(io.Reader) error) func(string) error {
-		return func(path string) error { return withInput(cmd, path, use) }
-	}
-	data := func(use func([]byte) error) func(string) error {
-		return file(func(r io.Reader) error {
-			text, err := io.ReadAll(io.LimitReader(stream.Text(r), stream.MaxEnvelope+1))
-			return cmp.Or(err, use(text))
-		})
-	}
-	instant := func(into *time.Time) func(string) error {
-		return func(text string) (err error) {
-			*into, err = check.ParseTime(text)
-			return err
-		}
-	}
 	secret := func(key []byte) error {
 		switch {
 		case o.HMACKey != nil:
@@ -104,77 +125,67 @@ func addTrustFlags(cmd *cobra.Command) *trustFlags {
 		return nil
 	}
 
-	cmd.Flags().SortFlags = false
-	once("format", "accept only the format `NAME`: "+strings.Join(check.Formats(), ", "), func(name string) error {
+	t.once("format", "accept only the format `NAME`: "+strings.Join(check.Formats(), ", "), func(name string) error {
 		if o.Format = name; !slices.Contains(check.Formats(), name) {
 			return fmt.Errorf("%q is not one of %s", name, strings.Join(check.Formats(), ", "))
 		}
 		return nil
 	})
-	once("tsa-root", "trust the timestamp roots in the `PEM` file, instead of FreeTSA's", file(func(r io.Reader) (err error) {
+	t.once("tsa-root", "trust the timestamp roots in the `PEM` file, instead of FreeTSA's", t.file(func(r io.Reader) (err error) {
 		o.Roots, err = check.ReadRoots(r)
 		return err
 	}))
-	once("keys", "trust the JWK Set or DID document in `FILE`, instead of APIR's key", data(func(text []byte) (err error) {
+	t.once("keys", "trust the JWK Set or DID document in `FILE`, instead of APIR's key", t.text(func(text []byte) (err error) {
 		o.Keys, err = apir.ParseKeys(text)
 		return err
 	}))
-	once("pubkey", "demand a korg or aat signature by this Ed25519 key, in `HEX`", func(text string) (err error) {
+	t.once("pubkey", "demand a korg or aat signature by this Ed25519 key, in `HEX`", func(text string) (err error) {
 		if o.PublicKey, err = hex.DecodeString(text); err != nil || len(o.PublicKey) != ed25519.PublicKeySize {
 			return errors.New("an Ed25519 public key is 64 hex digits")
 		}
 		return nil
 	})
-	once("hmac-key", "the `KEY` of a keyed korg ledger; other users can see it in the process list", func(key string) error {
+	t.once("hmac-key", "the `KEY` of a keyed korg ledger; other users can see it in the process list", func(key string) error {
 		return secret([]byte(key))
 	})
-	once("hmac-key-file", "read that key from `FILE`, without a final line break", data(func(key []byte) error {
+	t.once("hmac-key-file", "read that key from `FILE`, without a final line break", t.text(func(key []byte) error {
 		return secret(bytes.TrimSuffix(bytes.TrimSuffix(key, []byte("\n")), []byte("\r")))
 	}))
-	once("hmac-key-env", "read that key from the environment variable `NAME`", func(name string) error {
+	t.once("hmac-key-env", "read that key from the environment variable `NAME`", func(name string) error {
 		return secret([]byte(os.Getenv(name)))
 	})
-	many("head", "demand an entry with this `HASH`, saved elsewhere", func(head string) error {
-		o.Heads = append(o.Heads, head)
-		return nil
-	})
-	many("receipts", "demand the entries that a recorder kept receipts for in `FILE`", file(func(r io.Reader) error {
+	t.many("head", "demand an entry with this `HASH`, saved elsewhere", appendTo(&o.Heads))
+	t.many("receipts", "demand the entries that a recorder kept receipts for in `FILE`", t.file(func(r io.Reader) error {
 		receipts, err := apir.ReadReceipts(r)
 		if o.Receipts = append(o.Receipts, receipts...); err == nil && len(receipts) == 0 {
 			return errors.New("it holds no receipts")
 		}
 		return err
 	}))
-	many("stamp", "also date an export with the stamp in `FILE`", data(func(text []byte) error {
+	t.many("stamp", "also date an export with the stamp in `FILE`", t.text(func(text []byte) error {
 		s, err := apir.ParseStamp(text)
 		o.Stamps = append(o.Stamps, s)
 		return err
 	}))
-	once("anchors", "demand the korg events that the anchors in `FILE` name", file(func(r io.Reader) (err error) {
+	t.once("anchors", "demand the korg events that the anchors in `FILE` name", t.file(func(r io.Reader) (err error) {
 		if o.Anchors, err = korg.ReadAnchors(r); err == nil && len(o.Anchors) == 0 {
 			return errors.New("it holds no anchors")
 		}
 		return err
 	}))
-	once("agent", "demand that the record is of the agent with this `ID`, and of no other", func(id string) error {
-		o.Agent = id
-		return nil
-	})
-	many("file", "demand that the file at `PATH` is on the seal", func(path string) (err error) {
+	t.many("file", "demand that the file at `PATH` is on the seal", func(path string) (err error) {
 		if o.Files == nil {
 			o.Files = map[string]apir.Digest{}
 		}
-		o.Files[path], err = hashFile(cmd, path)
+		o.Files[path], err = hashFile(t.cmd, path)
 		return err
 	})
-	once("at", "judge a passport or a mandate at this `TIME`, instead of now", instant(&o.At))
-	once("dated-by", "demand a stamp made no later than this `TIME`", instant(&o.DatedBy))
-	cmd.Flags().BoolVar(&t.allowConsistent, "allow-consistent", false, "exit 0 for a record that nothing trusted vouches for")
-	return t
+	t.once("at", "judge a passport or a mandate at this `TIME`, instead of now", instant(&o.At))
+	t.once("dated-by", "demand a stamp made no later than this `TIME`", instant(&o.DatedBy))
 }
 
 // options applies the flags.
-func (t *trustFlags) options() (check.Options, error) {
+func (t *checkFlags) options() (check.Options, error) {
 	for _, g := range t.given {
 		if err := g.apply(g.value); err != nil {
 			return check.Options{}, fmt.Errorf("--%s: %w", g.name, err)
@@ -184,7 +195,7 @@ func (t *trustFlags) options() (check.Options, error) {
 }
 
 // words returns the flags again, for a report to show, without a secret.
-func (t *trustFlags) words() (words []string) {
+func (t *checkFlags) words() (words []string) {
 	for _, g := range t.given {
 		if g.name == "hmac-key" {
 			words = append(words, "--hmac-key-env", "APIR_HMAC_KEY")
@@ -199,7 +210,7 @@ func (t *trustFlags) words() (words []string) {
 }
 
 // input returns the input that an argument names.
-func (t *trustFlags) input(path string) check.Input {
+func (t *checkFlags) input(path string) check.Input {
 	if path == "-" {
 		return check.Stream("standard input", t.cmd.InOrStdin())
 	}
@@ -207,7 +218,7 @@ func (t *trustFlags) input(path string) check.Input {
 }
 
 // status turns the error of a check, which has been reported, into an exit code.
-func (t *trustFlags) status(err error) error {
+func (t *checkFlags) status(err error) error {
 	_, decided := errors.AsType[*apir.Error](err)
 	switch {
 	case err == nil:

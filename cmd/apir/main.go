@@ -48,6 +48,8 @@ func main() {
 	})
 	root.AddCommand(
 		newVerifyCommand(),
+		newShowCommand(),
+		newDiffCommand(),
 		newHashCommand(),
 		newCanonicalCommand(),
 		newVersionCommand(),

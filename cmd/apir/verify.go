@@ -39,7 +39,13 @@ only Consistent, and 2 for bad usage or a path that cannot be opened.`,
 			return nil
 		},
 	}
-	trust := addTrustFlags(cmd)
+	trust := addFlags(cmd)
+	trust.addTrust()
+	trust.once("agent", "demand that the record is of the agent with this `ID`, and of no other", func(id string) error {
+		trust.opts.Agent = id
+		return nil
+	})
+	trust.addAllowConsistent()
 	failFast := cmd.Flags().Bool("fail-fast", false, "stop at the first record that fails")
 	asJSON := cmd.Flags().Bool("json", false, "print the results as JSON")
 	tsrOut := cmd.Flags().String("tsr-out", "", "save each timestamp token and the root it stamps in `DIR`, for OpenSSL")
@@ -82,7 +88,7 @@ only Consistent, and 2 for bad usage or a path that cannot be opened.`,
 // saveTokens writes each stamp as OpenSSL wants it, and prints the command that
 // checks it. It saves the tokens of a Failed record too: that is when a second
 // opinion is wanted.
-func saveTokens(cmd *cobra.Command, batch *check.Batch, dir string, trust *trustFlags) error {
+func saveTokens(cmd *cobra.Command, batch *check.Batch, dir string, trust *checkFlags) error {
 	var stamps []*apir.Stamp
 	for _, result := range batch.Results {
 		if result.Report != nil {
