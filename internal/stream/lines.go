@@ -23,6 +23,7 @@ func (j *Job[T]) Lines(ctx context.Context, r io.Reader) error {
 type lineSource struct {
 	scanner     *bufio.Scanner
 	index, line int64
+	blank       int // bytes since the last record
 }
 
 func (s *lineSource) fill(_ *canon.Tree, lines *lineBuffer, records []Record) ([]Record, bool, error) {
@@ -39,8 +40,9 @@ func (s *lineSource) fill(_ *canon.Tree, lines *lineBuffer, records []Record) ([
 			lines.add(line)
 			records = append(records, Record{Index: s.index, Line: s.line})
 			s.index++
-		} else if s.line%(1<<16) == 0 {
-			break // let a run of blank lines be cancelled
+			s.blank = 0
+		} else if s.blank += len(line) + 1; s.blank > MaxRecord {
+			return records, true, tooLong(fmt.Sprintf("the run of blank lines that reaches line %d", s.line), MaxRecord)
 		}
 	}
 	return records, false, nil
