@@ -6,6 +6,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"slices"
 	"strings"
@@ -226,6 +228,36 @@ func TestParseStampNamesTheCause(t *testing.T) {
 			t.Errorf("%.50s: got %v, want %q", text, err, want)
 		}
 	}
+}
+
+// An old token over the same heads is sound, but is no answer to a new request.
+func TestStampRequestRefusesReplay(t *testing.T) {
+	heads := stampHeads(1)
+	replayed := stampAt(t, stampNight, heads...).Response // has no nonce
+	replay := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.Write(replayed) }))
+	defer replay.Close()
+	honest := httptest.NewServer(stampAuthority)
+	defer honest.Close()
+	ask := func(url string) (*apir.VerifiedStamp, error) {
+		client, err := apir.NewClient(apir.ClientOptions{BaseURL: url, AuthorityURL: url})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return client.Stamp(t.Context(), stampAuthority.Roots(), heads...)
+	}
+
+	_, err := ask(replay.URL)
+	wantProofFinding(t, err, apir.ErrMismatch, "token_wrong_nonce")
+	fresh, err := ask(honest.URL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := apir.VerifyStamp(proofJSON(t, fresh.Stamp()), apir.StampOptions{Roots: stampAuthority.Roots(), Heads: heads}); err != nil {
+		t.Errorf("the saved stamp gives %v", err)
+	}
+	replayed = fresh.Stamp().Response // has another request's
+	_, err = ask(replay.URL)
+	wantProofFinding(t, err, apir.ErrMismatch, "token_wrong_nonce")
 }
 
 func TestNoForgedHeadIsDated(t *testing.T) {
