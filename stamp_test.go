@@ -234,7 +234,7 @@ func TestParseStampNamesTheCause(t *testing.T) {
 func TestStampRequestRefusesReplay(t *testing.T) {
 	heads := stampHeads(1)
 	replayed := stampAt(t, stampNight, heads...).Response // has no nonce
-	replay := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.Write(replayed) }))
+	replay := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(replayed) }))
 	defer replay.Close()
 	honest := httptest.NewServer(stampAuthority)
 	defer honest.Close()
