@@ -32,7 +32,8 @@ type Result struct {
 // default. All but Authorization come from members under no hash, so no verdict
 // vouches for them: a revocation can be deleted unnoticed.
 type States struct {
-	// Authorization is NOT_EVALUATED, AUTHORIZED or NOT_AUTHORIZED.
+	// Authorization is NOT_EVALUATED, AUTHORIZED or NOT_AUTHORIZED. It draws on
+	// all records, also those after the last head.
 	Authorization string `json:"authorization_status"`
 	// PayloadBinding is NOT_PRESENT, NOT_EVALUATED, MATCHED or MISMATCH.
 	PayloadBinding string `json:"payload_binding_status"`

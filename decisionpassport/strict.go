@@ -1,6 +1,7 @@
 package decisionpassport
 
 import (
+	"bytes"
 	"fmt"
 
 	"github.com/apir/apir"
@@ -40,6 +41,17 @@ func (v *verifier) checkStrictly(envelope canon.Value) {
 		v.strict.addRecord(semanticInconsistency, i, mID, func() apir.Finding {
 			return apir.Finding{Message: fmt.Sprintf("the record has the same id as entry %d", first)}
 		})
+	}
+
+	// A reader that ignores case, as encoding/json does, would take such a member
+	// for the records, though no hash covers it.
+	for name := range envelope.Members() {
+		if string(name) != recordsMember && bytes.EqualFold(name, []byte(recordsMember)) {
+			v.strict.add(bundleMalformed, "$", apir.Finding{
+				Message: fmt.Sprintf("the bundle has %q beside %q", name, recordsMember) + ambiguous,
+			})
+			break
+		}
 	}
 
 	count := kept{kind: '0', number: float64(v.count), text: number(v.count)}
