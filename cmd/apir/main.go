@@ -50,6 +50,7 @@ func main() {
 		newVerifyCommand(),
 		newShowCommand(),
 		newDiffCommand(),
+		newRecordCommand(),
 		newHashCommand(),
 		newCanonicalCommand(),
 		newVersionCommand(),
