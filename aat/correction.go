@@ -137,16 +137,16 @@ func Redact(ctx context.Context, w io.Writer, r io.ReadSeeker, opts Options) (re
 	}
 
 	out := bufio.NewWriter(w)
-	job := stream.Job[struct{}]{Emit: func(rec stream.Record, _ *struct{}) (err error) {
-		text := append(rec.JSON(), '\n')
-		if lineType(rec.Value) == typeRecord && rec.Get("aat_tombstone").Null() && doomed[refKey(rec.Value)] {
-			if text, _, err = encode(stub{typeRemoved, refOf(rec.Value)}); err != nil {
-				return err
-			}
-			removed++
+	job := stream.Job[struct{}]{Emit: func(rec stream.Record, _ *struct{}) error {
+		if lineType(rec.Value) != typeRecord || !rec.Get("aat_tombstone").Null() || !doomed[refKey(rec.Value)] {
+			return copyLine(out, rec.Value)
 		}
-		_, err = out.Write(text)
-		return err
+		removed++
+		_, left, err := encode(stub{typeRemoved, refOf(rec.Value)})
+		if err != nil {
+			return err
+		}
+		return copyLine(out, left)
 	}}
 	if err := read(ctx, &job, r); err != nil {
 		return 0, err

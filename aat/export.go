@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/apir/apir"
+	"github.com/apir/apir/internal/canon"
 )
 
 // ExportOptions say what an export holds and who made it.
@@ -104,7 +105,16 @@ func (e *exporter) take(l *line) error {
 			return err
 		}
 	}
-	_, err := e.out.Write(append(l.JSON(), '\n'))
+	return copyLine(e.out, l.Value)
+}
+
+// copyLine writes a value as it was read, without whitespace, on one line.
+func copyLine(out *bufio.Writer, v canon.Value) error {
+	var asRead canon.Style
+	text, err := asRead.Append(out.AvailableBuffer(), v)
+	if err == nil {
+		_, err = out.Write(append(text, '\n'))
+	}
 	return err
 }
 
