@@ -201,23 +201,24 @@ func (v *verifier) checkApproval(l *line) {
 	}
 	// An approval must be in force when it is taken and when the request goes
 	// out. The result may come later.
-	if sent := c.stage <= accepted && a.stages&unknown == 0; sent || a.stages == 0 {
-		v.checkInForce(l, a, sent)
+	if a.stages == 0 || a.stages == reserved && c.stage == accepted {
+		v.checkInForce(l, a)
 	}
 	if a.stages |= c.stage; !a.request.set() {
 		a.request = c.terms.request
 	}
 }
 
-// checkInForce checks that an approval stands at the time of a record. Unless
-// sent is set, the execution may have begun in a record that the file lacks.
-func (v *verifier) checkInForce(l *line, a approval, sent bool) {
+// checkInForce checks that an approval stands at the time of a record.
+func (v *verifier) checkInForce(l *line, a approval) {
 	c := &l.claim
 	var code, problem string
-	class, excusable := apir.ErrDenied, !sent
+	// A record that the file lacks may have granted the approval, or begun the
+	// execution while it stood.
+	class, excusable := apir.ErrDenied, c.stage != reserved
 	switch {
 	case a.closed || len(c.decision) > 0 && !c.terms.granted:
-		code, problem, excusable = "approval_not_granted", "was refused, withdrawn or still undecided", false
+		code, problem = "approval_not_granted", "was refused, withdrawn or still undecided"
 	case !a.granted:
 		code, problem, excusable = "approval_not_granted", "is granted in no record up to here", true
 	case !a.digest.set():

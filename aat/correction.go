@@ -112,7 +112,9 @@ func (v *verifier) commitRemoval(l *line) {
 // The copy verifies under any checkpoint or saved head from those tombstones
 // on, but not under an older head. Redact reads r twice, so nothing may append
 // to it meanwhile, and writes nothing unless it passes [Verify] with opts.
-// Destroying the original is left to the caller.
+// Give it a key or a head, which must then cover the tombstones: without one it
+// obeys whoever could append to the file. Destroying the original is left to
+// the caller.
 func Redact(ctx context.Context, w io.Writer, r io.ReadSeeker, opts Options) (removed int, err error) {
 	v, err := newVerifier(opts)
 	if err != nil {
@@ -123,14 +125,18 @@ func Redact(ctx context.Context, w io.Writer, r io.ReadSeeker, opts Options) (re
 		return 0, err
 	}
 	doomed := map[refHash]bool{}
+	var through int64 // the last record that dooms one
 	v.visit = func(l *line) error {
 		if ref, ok := l.removes(); ok {
-			doomed[refKey(ref)] = true
+			doomed[refKey(ref)], through = true, v.records
 		}
 		return nil
 	}
 	if _, err := v.run(ctx, r); err != nil {
 		return 0, err
+	}
+	if len(opts.Heads) > 0 && v.covered < through {
+		return 0, unvouched("No saved head covers the last tombstone.")
 	}
 	if _, err := r.Seek(start, io.SeekStart); err != nil {
 		return 0, err

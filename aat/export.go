@@ -67,7 +67,7 @@ func Export(ctx context.Context, w io.Writer, r io.Reader, opts ExportOptions) e
 		return errors.New("aat: no record lies in the time asked for")
 	}
 	if (key != nil || err != nil) && v.covered < e.through {
-		return &apir.Error{Report: &apir.Report{Format: format, Verdict: apir.Consistent, Summary: "No checkpoint or saved head covers all the records to export."}}
+		return unvouched("No checkpoint or saved head covers all the records to export.")
 	}
 	return e.finish()
 }

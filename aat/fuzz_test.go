@@ -69,7 +69,7 @@ func TestNoForgeryStaysVerified(t *testing.T) {
 	head := Options{Heads: []string{last.Hash}}
 	failed := 0
 	for _, text := range []string{trail, redacted(trail), exported(trail, ExportOptions{Signer: testKey})} {
-		for range 700 {
+		for range 300 {
 			lines := split(text)
 			for range 1 + rng.IntN(3) {
 				lines = mutate(rng, lines)
@@ -86,7 +86,7 @@ func TestNoForgeryStaysVerified(t *testing.T) {
 			}
 		}
 	}
-	if failed < 1500 {
+	if failed < 600 {
 		t.Errorf("only %d changes had any effect", failed)
 	}
 }

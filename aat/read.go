@@ -15,7 +15,8 @@ import (
 
 // Records yields the records of a trail or an export in the order stored, in
 // bounded memory, and verifies nothing. Checkpoints and the manifest are passed
-// over. It ends with an [*apir.Error] at the first thing that is no record.
+// over. It ends with an [*apir.Error] at the first line that does not fit a
+// [Record].
 func Records(ctx context.Context, r io.Reader) iter.Seq2[Record, error] {
 	type result struct {
 		record Record

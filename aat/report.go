@@ -132,7 +132,7 @@ func (v *verifier) describe(vouched bool) {
 	}
 	r.NotProved = []string{"That the records are true, that their times are right, or that every action was recorded."}
 	if v.partial || v.removed > 0 {
-		r.Proved[1] = "The records in the file show no action executed against its policy's decision or its approval."
+		r.Proved[1] = "Apart from what the notes name, the records in the file show no action executed against its policy's decision or its approval."
 		r.NotProved = append(r.NotProved, "Anything about the records that the file leaves out, such as an earlier use of an approval.")
 	}
 	switch {
@@ -150,6 +150,11 @@ func (v *verifier) describe(vouched bool) {
 	default:
 		r.NotProved = append(r.NotProved, "That no later records were cut off.")
 	}
+}
+
+// unvouched returns the error for a sound trail that is vouched for only in part.
+func unvouched(summary string) error {
+	return &apir.Error{Report: &apir.Report{Format: format, Verdict: apir.Consistent, Summary: summary}}
 }
 
 func plural(n int64, noun string) string {

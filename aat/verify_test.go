@@ -252,7 +252,7 @@ func TestBadInput(t *testing.T) {
 		"empty":           {"", "no_records"},
 		"empty array":     {"[]", "no_records"},
 		"not JSON":        {"chain_id,sequence\n", "malformed"},
-		"not objects":     {"[1]", "malformed"},
+		"not objects":     {"[1]", "malformed,no_records"},
 		"torn":            {one() + one()[:50], "malformed"},
 		"lone surrogate":  {member(`"\ud800"`), "malformed"},
 		"huge exponent":   {member("1e999999999"), "malformed"},

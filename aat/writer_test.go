@@ -196,9 +196,10 @@ func TestEveryWindowVerifies(t *testing.T) {
 		return must(w.Append(t.Context(), r))
 	}
 	add(payment(1, Approved))
-	doomed := add(lookup(0))
-	add(byReference(1, Accepted))
-	add(payment(1, Completed)) // after the approval's expiry
+	add(byReference(1, Reserved))
+	doomed := add(payment(1, Unknown))
+	add(payment(1, Accepted)) // after the approval's expiry
+	add(payment(1, Completed))
 	add(tombstone(doomed))
 	add(lookup(0))
 	must(w.Checkpoint())
@@ -233,7 +234,9 @@ func TestRedactRemovesOnlyWhatIsDoomed(t *testing.T) {
 
 	var out strings.Builder
 	forgedTail := forged(2).signed(testKey).bury(records[0]).String()
-	if _, err := Redact(t.Context(), &out, strings.NewReader(forgedTail), pinned); !errors.Is(err, apir.ErrUnvouched) || out.Len() > 0 {
-		t.Errorf("under an unsigned tombstone: %v, wrote %d bytes", err, out.Len())
+	for _, opts := range []Options{pinned, {Heads: []string{records[1].Hash}}} {
+		if _, err := Redact(t.Context(), &out, strings.NewReader(forgedTail), opts); !errors.Is(err, apir.ErrUnvouched) || out.Len() > 0 {
+			t.Errorf("under a tombstone that nothing vouches for: %v, wrote %d bytes", err, out.Len())
+		}
 	}
 }
