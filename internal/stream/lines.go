@@ -29,7 +29,8 @@ type lineSource struct {
 func (s *lineSource) fill(_ *canon.Tree, lines *lineBuffer, records []Record) ([]Record, bool, error) {
 	for len(lines.text)+recordWeight*len(records) < batchSize {
 		s.line++
-		if !s.scanner.Scan() {
+		// After a failed read the scanner still hands over the line that it cut.
+		if !s.scanner.Scan() || s.scanner.Err() != nil {
 			err := s.scanner.Err()
 			if errors.Is(err, bufio.ErrTooLong) {
 				err = tooLong(fmt.Sprintf("line %d", s.line), MaxRecord)
