@@ -3,6 +3,8 @@ package korg
 import (
 	"encoding/hex"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -26,7 +28,7 @@ func (v *verification) describe(vouched, readWhole bool) {
 	toTip := chain.Vouched.Contains(chain.Last)
 	v.fact("Kind", string(v.kind), v.kind == certificateKind && pinned)
 	v.fact("Events", fmt.Sprint(chain.Entries), toTip)
-	v.fact("Tip", string(v.trail.Tip()), toTip)
+	v.fact("Tip", canon.Clip(v.trail.Tip()), toTip)
 	if v.issuer != nil {
 		v.fact("Signed by", hex.EncodeToString(v.issuer), pinned)
 	}
@@ -85,7 +87,7 @@ func (v *verification) describeLedger(pinned bool) {
 
 func (v *verification) describeReceipt(pinned bool) {
 	r := v.report
-	v.fact("Claim", text(v.envelope, "claim"), false)
+	v.fact("Claim", canon.Clip(text(v.envelope, "claim")), false)
 	if pinned {
 		r.Proved = append(r.Proved, "The holder of the given key signed for exactly these events.")
 	}
@@ -96,31 +98,20 @@ func (v *verification) describeReceipt(pinned bool) {
 
 func (v *verification) describeCertificate(pinned bool) {
 	r := v.report
-	v.fact("Claim", text(v.envelope, "claim"), pinned)
-	v.fact("Issuer's name", text(v.envelope.Get("issuer"), "agent"), pinned)
+	v.fact("Claim", canon.Clip(text(v.envelope, "claim")), pinned)
+	v.fact("Issuer's name", canon.Clip(text(v.envelope.Get("issuer"), "agent")), pinned)
 	if at, ok := integer(v.envelope.Get("issued_at")); ok {
 		v.fact("Issued, by the issuer's clock", time.Unix(at, 0).UTC().Format("2006-01-02 15:04:05 UTC"), pinned)
 	}
-	summary := v.envelope.Get("summary")
-	var agents, tools, files shortList
-	for agent := range summary.Get("agents").Elements() {
-		agents.add("%s", agent.Text())
-	}
-	for tool, n := range summary.Get("by_tool").Members() {
-		tools.add("%s (%s)", tool, n.Number())
-	}
-	for file := range summary.Get("files").Elements() {
-		files.add("%s", file.Text())
-	}
-	var anchors shortList
-	for _, a := range v.sealedAnchors {
-		anchors.add("event %d in %s at %s", a.SeqID, a.Proof.Repo, a.Proof.Commit)
-	}
-	for _, f := range [][2]string{{"Agents", agents.String()}, {"Tools", tools.String()}, {"Files", files.String()}, {"Anchors", anchors.String()}} {
-		if f[1] != "" {
-			r.Facts = append(r.Facts, apir.Fact{Name: f[0], Value: f[1], Verified: pinned})
-		}
-	}
+	s := &v.derived
+	v.fact("Agents", shortList(s.Agents, canon.Clip), pinned)
+	v.fact("Tools", shortList(slices.Sorted(maps.Keys(s.ByTool)), func(tool string) string {
+		return fmt.Sprintf("%s (%d)", canon.Clip(tool), s.ByTool[tool])
+	}), pinned)
+	v.fact("Files", shortList(s.Files, canon.Clip), pinned)
+	v.fact("Anchors", shortList(v.sealedAnchors, func(a Anchor) string {
+		return fmt.Sprintf("event %d in %s at %s", a.SeqID, canon.Clip(a.Proof.Repo), canon.Clip(a.Proof.Commit))
+	}), pinned)
 
 	r.Proved = append(r.Proved, "The summary says what the events say.")
 	if pinned {
@@ -131,29 +122,21 @@ func (v *verification) describeCertificate(pinned bool) {
 
 func (v *verification) fact(name, value string, verified bool) {
 	if value != "" {
-		v.report.Facts = append(v.report.Facts, apir.Fact{Name: name, Value: canon.Clip(value), Verified: verified})
+		v.report.Facts = append(v.report.Facts, apir.Fact{Name: name, Value: value, Verified: verified})
 	}
 }
 
-// A shortList shows its first ten items and counts the rest.
-type shortList struct {
-	items []string
-	more  int
-}
-
-func (l *shortList) add(format string, args ...any) {
-	if len(l.items) == 10 {
-		l.more++
-		return
+// shortList shows the first ten items and counts the rest.
+func shortList[T any](items []T, show func(T) string) string {
+	const most = 10
+	var shown []string
+	for _, item := range items[:min(len(items), most)] {
+		shown = append(shown, show(item))
 	}
-	l.items = append(l.items, canon.Clip(fmt.Sprintf(format, args...)))
-}
-
-func (l *shortList) String() string {
-	if l.more > 0 {
-		return fmt.Sprintf("%s, and %d more", strings.Join(l.items, ", "), l.more)
+	if len(items) > most {
+		shown = append(shown, fmt.Sprintf("and %d more", len(items)-most))
 	}
-	return strings.Join(l.items, ", ")
+	return strings.Join(shown, ", ")
 }
 
 func plural(n int64, noun string) string {

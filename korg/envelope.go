@@ -86,6 +86,7 @@ func (v *verification) checkSummary() error {
 	if err != nil {
 		return err
 	}
+	v.derived = s
 	derived, err := toValue(s)
 	if err != nil {
 		return err

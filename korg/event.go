@@ -41,6 +41,7 @@ type Event struct {
 
 	PrevHash  string
 	EntryHash string
+	// Signature is outside the hash, so a head or an HMAC key does not cover it.
 	Signature string
 	// JSON is the whole event with every member, as stored but for whitespace
 	// and escapes.
@@ -122,12 +123,19 @@ func view(event canon.Value) (_ canon.Value, nested bool) {
 
 func text(object canon.Value, name string) string { return string(object.Get(name).Text()) }
 
+// duration reads a count of milliseconds.
+func duration(v canon.Value) time.Duration {
+	ms, _ := integer(v)
+	return time.Duration(min(max(ms, 0), math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
+}
+
 func decodeEvent(v canon.Value) Event {
 	call, nested := view(v)
 	e := Event{
 		Agent:     text(call, "source_agent"),
 		Tool:      text(call, "tool_name"),
 		Success:   call.Get("success").Kind() == 't',
+		Duration:  duration(call.Get("duration_ms")),
 		PrevHash:  text(v, "prev_hash"),
 		EntryHash: text(v, "entry_hash"),
 		Signature: text(v, "event_sig"),
@@ -139,9 +147,6 @@ func decodeEvent(v canon.Value) Event {
 	}
 	if result := call.Get("result"); result.Kind() != 0 {
 		e.Result = result.JSON()
-	}
-	if ms, _ := integer(call.Get("duration_ms")); ms > 0 {
-		e.Duration = time.Duration(min(ms, math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
 	}
 	for ref := range call.Get("payload_refs").Elements() {
 		size, _ := integer(ref.Get("size_bytes"))

@@ -13,6 +13,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/apir/apir"
 	"github.com/apir/apir/internal/canon"
 	"github.com/apir/apir/internal/stream"
 )
@@ -60,8 +61,9 @@ func (o CertificateOptions) Format(f fmt.State, _ rune) {
 
 // WriteReceipt writes a receipt that holds all the events of source, which is
 // a ledger, a receipt or a certificate. It streams, and verifies as it copies:
-// if source fails, the error is an [*apir.Error] and nothing is signed. After
-// any error, what was written to w is incomplete and must be discarded.
+// if source fails, or has heads and events after them that nothing vouches for,
+// the error is an [*apir.Error] and nothing is signed. After any error, what
+// was written to w is incomplete and must be discarded.
 func WriteReceipt(ctx context.Context, w io.Writer, source io.Reader, opts ReceiptOptions) error {
 	if err := checkSigningKey(opts.SigningKey); err != nil {
 		return err
@@ -202,6 +204,13 @@ func enclose(ctx context.Context, w io.Writer, source io.Reader, opts Options, h
 	})
 	if err != nil {
 		return err
+	}
+	if chain := v.trail.Chain; len(opts.Heads) > 0 && !chain.Vouched.Contains(chain.Last) {
+		v.report.Add(apir.Finding{
+			Code: "unvouched_entries", Class: apir.ErrUnvouched, Advice: "Give the hash of the newest event as a head.",
+			Message: "events follow the newest saved head, and anyone could have added them",
+		})
+		return v.report.Conclude(false)
 	}
 	derived, err := tally.summary(v.causes.ids)
 	if err != nil {

@@ -156,6 +156,14 @@ func (l *Ledger) catchUp(ctx context.Context) error {
 
 // extend accounts for the file up to size.
 func (l *Ledger) extend(ctx context.Context, size int64) error {
+	if next := []byte{0}; l.unclosed {
+		if _, err := l.file.ReadAt(next, l.size); err != nil {
+			return l.failure(err)
+		}
+		if next[0] != '\n' && next[0] != '\r' {
+			return l.failure(refuse(canon.Errorf("another writer continued the last line, at byte %d", l.size)))
+		}
+	}
 	last, err := l.lastLine(size)
 	if err != nil {
 		return l.failure(err)

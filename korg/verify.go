@@ -3,6 +3,7 @@ package korg
 import (
 	"context"
 	"crypto/ed25519"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -59,8 +60,17 @@ func (o Options) validate() error {
 		return errors.New("korg: a certificate cannot be keyed, so an HMAC key does not apply")
 	case o.PublicKey != nil && len(o.PublicKey) != ed25519.PublicKeySize:
 		return fmt.Errorf("korg: a public key is %d bytes, not %d", ed25519.PublicKeySize, len(o.PublicKey))
+	case o.PublicKey != nil && !trustworthy(o.PublicKey):
+		return errors.New("korg: the public key is a weak key, for which anyone can make signatures")
 	}
 	return nil
+}
+
+// trustworthy reports whether an [apir.KeySet] would take the key. It refuses
+// those of small order, such as a placeholder of all zeros.
+func trustworthy(key ed25519.PublicKey) bool {
+	_, err := apir.ParseKeys(fmt.Appendf(nil, `{"keys":[{"kty":"OKP","crv":"Ed25519","x":%q}]}`, base64.RawURLEncoding.EncodeToString(key)))
+	return err == nil
 }
 
 // Verify checks a ledger (JSON Lines, an array, or one event), a receipt or a
@@ -98,6 +108,7 @@ type verification struct {
 	tally         *tally
 	log           *eventLog
 	issuer        ed25519.PublicKey // whose signature holds, pinned or not
+	derived       summary
 	sealedAnchors []Anchor
 }
 

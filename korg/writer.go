@@ -120,7 +120,10 @@ func (enc *encoder) encode(event *wireEvent) (string, error) {
 	}
 	enc.tree.Reset()
 	v, err := enc.tree.Parse(enc.text.Bytes())
-	if err != nil || deeper(v, maxDepth) {
+	if err != nil {
+		return "", err
+	}
+	if deeper(v, maxDepth) {
 		return "", fmt.Errorf("the event nests deeper than %d levels", maxDepth)
 	}
 	preimage, err := portable.Append(enc.line[:0], v)
