@@ -104,7 +104,7 @@ func TestGuardAdmitsAndRemembers(t *testing.T) {
 	s.want(a, "")
 	s.Clock.Advance(time.Second)
 	v := paperMust(s.guard.Check(t.Context(), a.AgentID, a.text))
-	if at, ok := v.StatusChecked(); !ok || !at.Equal(paperTime) || v.Report().Verdict != apir.Verified || v.Report().NoteCount != 0 {
+	if at, ok := v.StatusChecked(); !ok || !at.Equal(paperTime) || v.Report().Verdict != apir.Verified || paperCodesOf(v.Report().Notes) != "status_checked" {
 		t.Errorf("status checked %v at %v: %+v", ok, at, v.Report())
 	}
 

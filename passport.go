@@ -158,8 +158,8 @@ func (v *VerifiedPassport) report(findings []Finding) *Report {
 	}
 	p.terms().describe(r, v.key, v.at, findings)
 	if at, ok := v.StatusChecked(); ok {
-		r.Facts = append(r.Facts, Fact{"Live status", "VERIFIED on " + dateText(at), false})
-		r.Proved = append(r.Proved, "APIR's live check, which is not signed, answered VERIFIED on "+dateText(at)+".")
+		r.Add(Finding{Code: "status_checked", Message: "APIR's live status on " + dateText(at) + ": VERIFIED"})
+		r.NotProved = slices.Insert(r.NotProved, 0, "Its live status, to anyone else or for any later time. That is APIR's word, and is not signed.")
 	} else {
 		if findings == nil {
 			r.Add(Finding{

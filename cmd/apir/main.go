@@ -51,6 +51,7 @@ func main() {
 		newShowCommand(),
 		newDiffCommand(),
 		newRecordCommand(),
+		newCheckCommand(),
 		newHashCommand(),
 		newCanonicalCommand(),
 		newVersionCommand(),
