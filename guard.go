@@ -168,7 +168,7 @@ type paperCache[T any, P claim[T]] struct {
 func (c *paperCache[T, P]) check(ctx context.Context, g *Guard, data []byte) (signed[T], []Finding, error) {
 	keys, errKeys := g.keys.Keys(ctx)
 	sum := sha256.Sum256(data)
-	if s := c.papers.get(sum); s != nil && slices.Contains(keys.list(), *s.key) {
+	if s := c.papers.get(sum); s != nil && errKeys == nil && slices.Contains(keys.list(), *s.key) {
 		return *s, nil, nil
 	}
 	paper, err := readUnchecked[T, P](data)

@@ -23,7 +23,7 @@ type TrustedKeys interface {
 // Keys returns s. It makes a KeySet serve as [TrustedKeys].
 func (s *KeySet) Keys(context.Context) (*KeySet, error) { return s, nil }
 
-func (s *KeySet) renew(context.Context, *KeySet) (*KeySet, error) { return s, nil }
+func (s *KeySet) renew(_ context.Context, tried *KeySet) (*KeySet, error) { return tried, nil }
 
 // KeySourceOptions configure a [KeySource]. Zero values choose the defaults.
 type KeySourceOptions struct {

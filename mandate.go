@@ -153,7 +153,7 @@ func (v *VerifiedMandate) conclude(findings []Finding, agent string, at time.Tim
 }
 
 // Mandate returns a copy of the mandate, each field exactly as it was signed.
-// Its KeyID is that of the key that signed.
+// Its KeyID is that of the key that signed; its Status is only the file's word.
 func (v *VerifiedMandate) Mandate() Mandate {
 	if v == nil || v.chain == nil {
 		return Mandate{}

@@ -131,7 +131,7 @@ func (t terms) describe(r *Report, key *signingKey, at time.Time, findings []Fin
 	r.Proved = append(r.Proved, "It was in date on "+dateText(at)+".")
 	r.NotProved = append(r.NotProved,
 		"That whoever shows it is the agent. Anyone can copy it.",
-		"Anything else that the file says, such as a name, a status or a claim to be valid. Only the facts marked as verified are signed.")
+		"Anything else that the file says, such as a name, a status or a claim to be valid. None of that is signed.")
 }
 
 // describeSignature adds to r the key that signed, if one did, and the findings.

@@ -113,7 +113,7 @@ type VerifiedPassport struct {
 }
 
 // Passport returns a copy of the passport, each field exactly as it was signed.
-// Its KeyID is that of the key that signed.
+// Its KeyID is that of the key that signed; its Status is only the file's word.
 func (v *VerifiedPassport) Passport() Passport {
 	if v == nil || v.passport == nil {
 		return Passport{}
@@ -159,7 +159,7 @@ func (v *VerifiedPassport) report(findings []Finding) *Report {
 	p.terms().describe(r, v.key, v.at, findings)
 	if at, ok := v.StatusChecked(); ok {
 		r.Add(Finding{Code: "status_checked", Message: "APIR's live status on " + dateText(at) + ": VERIFIED"})
-		r.NotProved = slices.Insert(r.NotProved, 0, "Its live status, to anyone else or for any later time. That is APIR's word, and is not signed.")
+		r.NotProved = slices.Insert(r.NotProved, 0, "That it will still stand later. Its live status is APIR's word at one moment, and is not signed.")
 	} else {
 		if findings == nil {
 			r.Add(Finding{

@@ -41,14 +41,14 @@ Failed or APIR does not show it, and 2 for bad usage or if APIR gives no answer.
 		guard.Keys, err = apir.ParseKeys(text)
 		return err
 	}))
-	flags.once("base-url", "ask the server at this `URL`, instead of https://apir.ai", func(string) error { return nil })
+	flags.once("url", "ask the server at this `URL`, instead of https://apir.ai", func(string) error { return nil })
 	asJSON := cmd.Flags().Bool("json", false, "print the result as JSON")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if _, err = flags.options(); err != nil {
 			return err
 		}
-		if guard.Client, err = apir.NewClient(apir.ClientOptions{BaseURL: flags.value("base-url")}); err != nil {
+		if guard.Client, err = apir.NewClient(apir.ClientOptions{BaseURL: flags.value("url")}); err != nil {
 			return err
 		}
 		report, err := checkPassport(cmd.Context(), guard, args[0], flags.value("agent"))
