@@ -16,7 +16,6 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/apir/apir/internal/canon"
-	"github.com/apir/apir/internal/wire"
 )
 
 // The outcomes of a [SendError]. Each says what became of the events after the
@@ -82,7 +81,7 @@ func (c *Client) Send(ctx context.Context, agentID string, events ...Event) ([]R
 		}
 	}
 	var receipts []Receipt
-	for batch := range slices.Chunk(texts, wire.MaxBatch) {
+	for batch := range slices.Chunk(texts, maxEventBatch) {
 		more, failure := c.post(ctx, agent, batch)
 		if failure != nil {
 			failure.Recorded += len(receipts)

@@ -6,13 +6,17 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"sync"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/apir/apir/internal/canon"
-	"github.com/apir/apir/internal/wire"
 )
 
 // An EventType is a kind of event that an agent may record.
@@ -28,6 +32,16 @@ const (
 	EventReasoning  EventType = "reasoning"
 	EventDataAccess EventType = "data_access"
 	EventError      EventType = "error"
+)
+
+var eventTypes = []EventType{EventAction, EventDecision, EventToolCall, EventInput, EventOutput, EventReasoning, EventDataAccess, EventError}
+
+// The limits of the events endpoint.
+const (
+	maxEventBatch      = 50
+	maxEventSummary    = 1000 // UTF-16 units
+	maxEventData       = 8192 // bytes, as JSON.stringify prints them
+	maxEventsPerMinute = 600  // on one key
 )
 
 // An Event is one thing that an agent did. Summary and Data go on the log book
@@ -76,10 +90,10 @@ func invalidEvent(which string, err error) error {
 // appendJSON checks and appends the event. A marker, if given, is a member to
 // add to the data.
 func (e *Event) appendJSON(dst, marker []byte) ([]byte, error) {
-	if err := wire.CheckType(string(e.Type)); err != nil {
-		return dst, err
+	if !slices.Contains(eventTypes, e.Type) {
+		return dst, canon.Errorf("the type must be one of %v", eventTypes)
 	}
-	summary, err := wire.Summary(e.Summary)
+	summary, err := storedSummary(e.Summary)
 	if err != nil {
 		return dst, err
 	}
@@ -93,6 +107,31 @@ func (e *Event) appendJSON(dst, marker []byte) ([]byte, error) {
 	return append(dst, '}'), err
 }
 
+// storedSummary returns a summary as the endpoint stores it, trimmed.
+func storedSummary(text string) (string, error) {
+	text = strings.TrimFunc(text, func(r rune) bool {
+		return r == '\ufeff' || r != '\u0085' && unicode.IsSpace(r) // as JavaScript trims
+	})
+	switch {
+	case text == "":
+		return "", canon.Errorf("the summary is empty: give one line on what the agent did")
+	case !utf8.ValidString(text):
+		return "", canon.Errorf("the summary is not valid UTF-8")
+	case strings.IndexByte(text, 0) >= 0:
+		return "", canon.Errorf("the summary holds a NUL character, which cannot be stored")
+	case len(text) <= maxEventSummary:
+		return text, nil
+	}
+	units := 0
+	for _, r := range text {
+		units += utf16.RuneLen(r)
+	}
+	if units > maxEventSummary {
+		return "", canon.Limitf("the summary is %d UTF-16 units long, and the limit is %d", units, maxEventSummary)
+	}
+	return text, nil
+}
+
 func appendEventHash(dst []byte, d Digest) []byte {
 	if d.IsZero() {
 		return append(dst, "null"...)
@@ -102,7 +141,7 @@ func appendEventHash(dst []byte, d Digest) []byte {
 
 var eventTrees = sync.Pool{New: func() any { return new(canon.Tree) }}
 
-func appendEventData(dst []byte, data any, marker []byte) ([]byte, error) {
+func appendEventData(dst []byte, data any, marker []byte) (_ []byte, err error) {
 	var value canon.Value
 	if data != nil {
 		text, err := json.Marshal(data, json.Deterministic(true), jsonv1.FormatDurationAsNano(true))
@@ -110,8 +149,8 @@ func appendEventData(dst []byte, data any, marker []byte) ([]byte, error) {
 			return dst, fmt.Errorf("the data cannot be written as JSON: %w", err)
 		}
 		// Far too long: do not grow a pooled tree for it.
-		if len(text) > 8*wire.MaxData {
-			return dst, canon.Limitf("the data is %d bytes as JSON, and the limit is %d", len(text), wire.MaxData)
+		if len(text) > 8*maxEventData {
+			return dst, dataTooLong(len(text))
 		}
 		tree := eventTrees.Get().(*canon.Tree)
 		defer eventTrees.Put(tree)
@@ -121,7 +160,18 @@ func appendEventData(dst []byte, data any, marker []byte) ([]byte, error) {
 		}
 	}
 	start := len(dst)
-	dst, err := wire.AppendData(dst, value, &unaltered)
+	switch {
+	case value.Null():
+		dst = append(dst, "{}"...)
+	case value.Kind() == '{':
+		dst, err = unaltered.Append(dst, value)
+	default:
+		err = canon.Errorf("the data must be an object, not %s", canon.KindName(value.Kind()))
+	}
+	size := len(dst) - start
+	if err == nil && size > maxEventData {
+		err = dataTooLong(size)
+	}
 	if err != nil || marker == nil {
 		return dst, err
 	}
@@ -129,14 +179,17 @@ func appendEventData(dst []byte, data any, marker []byte) ([]byte, error) {
 	if value.Get(markerMember).Kind() != 0 {
 		return dst, canon.Errorf("the data has a member %q, which is the recorder's own", markerMember)
 	}
-	size, room := len(dst)-start, wire.MaxData-len(",")-len(marker)
-	if size > room {
+	if room := maxEventData - len(",") - len(marker); size > room {
 		return dst, canon.Limitf("the data is %d bytes as JSON, and the limit beside the recorder's id and time is %d", size, room)
 	}
 	if dst = dst[:len(dst)-len("}")]; size > len("{}") {
 		dst = append(dst, ',')
 	}
 	return append(append(dst, marker...), '}'), nil
+}
+
+func dataTooLong(size int) error {
+	return canon.Limitf("the data is %d bytes as JSON, and the limit is %d", size, maxEventData)
 }
 
 // unaltered is JSON.stringify, refusing what APIR would not store as given.

@@ -4,8 +4,6 @@ import (
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/apir/apir/internal/wire"
 )
 
 // A pacer keeps events within the endpoint's limit over every window of a
@@ -27,7 +25,7 @@ func (p *pacer) take(want int) (int, time.Duration) {
 	for len(p.ended) > 0 && now.Sub(p.ended[0]) > time.Minute {
 		p.ended = p.ended[1:]
 	}
-	if n := min(want, wire.PerMinute-p.inFlight-len(p.ended)); n > 0 {
+	if n := min(want, maxEventsPerMinute-p.inFlight-len(p.ended)); n > 0 {
 		p.inFlight += n
 		return n, 0
 	}

@@ -13,7 +13,6 @@ import (
 
 	"github.com/apir/apir/internal/canon"
 	"github.com/apir/apir/internal/spool"
-	"github.com/apir/apir/internal/wire"
 )
 
 const (
@@ -44,7 +43,7 @@ func (d *delivery) run(ctx context.Context) {
 			}
 			continue
 		}
-		want := min(pending, wire.MaxBatch)
+		want := min(pending, maxEventBatch)
 		// One event is enough to see an outage end, and the least to repeat.
 		if d.singly > 0 || d.failures > 1 {
 			want = 1
@@ -53,9 +52,9 @@ func (d *delivery) run(ctx context.Context) {
 			pause(ctx, wait, nil)
 		} else if err := d.attempt(ctx, n); err != nil && ctx.Err() == nil {
 			d.backOff(ctx, err)
-		} else if d.refusals > wire.MaxBatch {
+		} else if d.refusals > maxEventBatch {
 			// So many in a row suggests that the fault is not in the events.
-			pause(ctx, backoff(d.refusals-wire.MaxBatch), nil)
+			pause(ctx, backoff(d.refusals-maxEventBatch), nil)
 		}
 	}
 }
