@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 
 	"github.com/apir/apir/internal/archive"
@@ -54,20 +55,26 @@ func Path(path string) Input {
 		if err != nil {
 			return nil, err
 		}
-		c := &content{close: func() { f.Close() }}
-		switch info, err := f.Stat(); {
-		case err != nil:
-			f.Close()
-			return nil, err
-		case info.IsDir():
-			c.folder = os.DirFS(path)
-		case info.Mode().IsRegular():
-			c.file = io.NewSectionReader(f, 0, info.Size())
-		default:
-			c.stream = f
-		}
-		return c, nil
+		return contentOf(f, os.DirFS(path))
 	}}
+}
+
+// contentOf takes over an open file. If that is a folder, sub is what it holds.
+func contentOf(f fs.File, sub fs.FS) (*content, error) {
+	c := &content{close: func() { f.Close() }}
+	at, seeks := f.(io.ReaderAt)
+	switch info, err := f.Stat(); {
+	case err != nil:
+		f.Close()
+		return nil, err
+	case info.IsDir():
+		c.folder = sub
+	case info.Mode().IsRegular() && seeks:
+		c.file = io.NewSectionReader(at, 0, info.Size())
+	default:
+		c.stream = f
+	}
+	return c, nil
 }
 
 // Find returns the inputs at path: the file itself or, for a folder, every file
@@ -78,52 +85,69 @@ func Find(path string) []Input {
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
 		return []Input{Path(path)}
 	}
-	var inputs []Input
+	return find(os.DirFS(path), ".", func(name string) Input { return Path(filepath.Join(path, filepath.FromSlash(name))) })
+}
+
+// FindFS is [Find] for the file or folder of that name in fsys.
+func FindFS(fsys fs.FS, name string) []Input {
+	return find(fsys, name, func(name string) Input {
+		return Input{name, func() (*content, error) {
+			sub, err := fs.Sub(fsys, name)
+			if err != nil {
+				return nil, err
+			}
+			f, err := fsys.Open(name)
+			if err != nil {
+				return nil, err
+			}
+			return contentOf(f, sub)
+		}}
+	})
+}
+
+// find walks fsys from root. Input returns the input for a name in fsys.
+func find(fsys fs.FS, root string, input func(name string) Input) (inputs []Input) {
 	fail := func(name string, err error) {
-		inputs = append(inputs, Input{name, func() (*content, error) { return nil, err }})
+		inputs = append(inputs, Input{input(name).Name, func() (*content, error) { return nil, err }})
 	}
-	fsys := os.DirFS(path)
-	_ = fs.WalkDir(fsys, ".", func(name string, d fs.DirEntry, err error) error { // every error becomes an input
-		full := filepath.Join(path, filepath.FromSlash(name))
+	isRegular := func(name string) bool {
+		info, err := fs.Stat(fsys, name)
+		return err == nil && info.Mode().IsRegular()
+	}
+	holdsPart := func(dir, base string) bool {
+		name := path.Join(dir, base)
+		return isRegular(name) && isExportPart(input(name))
+	}
+	_ = fs.WalkDir(fsys, root, func(name string, d fs.DirEntry, err error) error { // every error becomes an input
 		switch {
 		case err != nil:
-			fail(full, err)
-		case d.IsDir() && isExport(full):
-			inputs = append(inputs, Path(full))
+			fail(name, err)
+		case d.IsDir() && (holdsPart(name, "manifest.json") || holdsPart(name, "events.json")):
+			inputs = append(inputs, input(name))
 			return fs.SkipDir
-		case d.IsDir(), archive.Litter(name):
-		case d.Type().IsRegular() || isRegular(full):
-			inputs = append(inputs, Path(full))
+		case d.IsDir(), name != root && archive.Litter(name):
+		case d.Type().IsRegular() || isRegular(name):
+			inputs = append(inputs, input(name))
 		default:
-			fail(full, errors.New("it is neither a file nor a link to one"))
+			fail(name, errors.New("it is neither a file nor a link to one"))
 		}
 		return nil
 	})
 	if len(inputs) == 0 {
-		fail(path, errors.New("the folder holds no files"))
+		fail(root, errors.New("the folder holds no files"))
 	}
 	return inputs
 }
 
-func isRegular(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.Mode().IsRegular()
-}
-
-// isExport reports whether a folder holds an export's manifest or entries.
-func isExport(dir string) bool {
-	for _, name := range []string{"manifest.json", "events.json"} {
-		if path := filepath.Join(dir, name); isRegular(path) {
-			if c, err := Path(path).open(); err == nil {
-				name, _ := c.detect()
-				c.close()
-				if name == exportPart {
-					return true
-				}
-			}
-		}
+// isExportPart reports whether in is an export's manifest or entries.
+func isExportPart(in Input) bool {
+	c, err := in.open()
+	if err != nil {
+		return false
 	}
-	return false
+	defer c.close()
+	name, _ := c.detect()
+	return name == exportPart
 }
 
 // reader returns the content from its start. A stream's can be read once.
