@@ -33,7 +33,8 @@ type Result struct {
 	// option cannot apply to it, or the check was cancelled.
 	Unchecked error
 
-	takes setting
+	takes  setting
+	folder bool
 }
 
 // Verify checks one input of any format, offline. Only a Verified input gives a
@@ -88,6 +89,7 @@ func (o *run) report(ctx context.Context, in Input, result *Result) (*apir.Repor
 		return nil, err
 	}
 	defer c.close()
+	result.folder = c.folder != nil
 
 	f, err := o.choose(c)
 	if err != nil {

@@ -68,6 +68,31 @@ func dated(r *apir.Report) string {
 	return fmt.Sprintf("%s by %s", r.Date.UTC().Format(dateLayout), r.Authority)
 }
 
+// dateSentence is dated as a sentence, worded to suit the verdict.
+func dateSentence(r *apir.Report) string {
+	switch {
+	case r.Date.IsZero():
+		return ""
+	case r.Verdict == apir.Failed:
+		return fmt.Sprintf("It carries a stamp of %s, which does not clear the findings below.", dated(r))
+	}
+	return fmt.Sprintf("Dated %s.", dated(r))
+}
+
+// advice returns what to do about the findings. One advice that extends another
+// replaces it.
+func advice(findings []apir.Finding) (all []string) {
+	for _, f := range findings {
+		i := slices.IndexFunc(all, func(a string) bool { return strings.HasPrefix(a, f.Advice) || strings.HasPrefix(f.Advice, a) })
+		if i < 0 {
+			all = append(all, f.Advice)
+		} else {
+			all[i] = max(all[i], f.Advice)
+		}
+	}
+	return all
+}
+
 const consistentMeaning = "It agrees with itself, which a forger can also arrange: nothing trusted vouches for it as a whole."
 
 type printer struct {
@@ -132,19 +157,14 @@ func (p *printer) full(result *Result) {
 		p.line("%v", result.Unchecked)
 		return
 	}
-	switch {
-	case r.Date.IsZero():
-	case r.Verdict == apir.Failed:
-		p.line("It carries a stamp of %s, which does not clear the findings below.", dated(r))
-	default:
-		p.line("Dated %s.", dated(r))
+	if date := dateSentence(r); date != "" {
+		p.line("%s", date)
 	}
 	p.line("%s", r.Summary)
 	if r.Verdict == apir.Consistent {
 		p.line("%s", consistentMeaning)
 	}
 
-	var advice []string
 	p.heading("Findings", len(r.Findings))
 	for _, f := range r.Findings[:min(len(r.Findings), shownFindings)] {
 		p.line("  - %s [%s]", placed(&f), f.Code)
@@ -154,16 +174,9 @@ func (p *printer) full(result *Result) {
 		if f.Found != "" {
 			p.line("      found:    %s", f.Found)
 		}
-		// One advice that extends another replaces it.
-		i := slices.IndexFunc(advice, func(a string) bool { return strings.HasPrefix(a, f.Advice) || strings.HasPrefix(f.Advice, a) })
-		if i < 0 {
-			advice = append(advice, f.Advice)
-		} else {
-			advice[i] = max(advice[i], f.Advice)
-		}
 	}
 	p.more("  ", r.FindingCount-shownFindings)
-	p.list("What to do", advice)
+	p.list("What to do", advice(r.Findings[:min(len(r.Findings), shownFindings)]))
 
 	p.heading("Notes", len(r.Notes))
 	for _, f := range r.Notes[:min(len(r.Notes), shownFindings)] {
@@ -217,6 +230,11 @@ func chainText(c *apir.Chain) string {
 	if c.ID != "" {
 		text = c.ID + ": " + text
 	}
+	return strings.Join(append([]string{text}, chainParts(c)...), "; ")
+}
+
+// chainParts names the entries of a chain that are in each state.
+func chainParts(c *apir.Chain) (parts []string) {
 	vouched := c.Vouched
 	if slices.Equal(vouched, c.Dated) {
 		vouched = nil
@@ -229,8 +247,8 @@ func chainText(c *apir.Chain) string {
 		{"link broken at", c.BrokenLinks}, {"missing", c.Missing}, {"repeated", c.Repeated},
 	} {
 		if len(part.ranges) > 0 {
-			text += fmt.Sprintf("; %s %v", part.label, part.ranges)
+			parts = append(parts, fmt.Sprintf("%s %v", part.label, part.ranges))
 		}
 	}
-	return text
+	return parts
 }

@@ -48,9 +48,14 @@ only Consistent, and 2 for bad usage or a path that cannot be opened.`,
 	trust.addAllowConsistent()
 	failFast := cmd.Flags().Bool("fail-fast", false, "stop at the first record that fails")
 	asJSON := cmd.Flags().Bool("json", false, "print the results as JSON")
+	reportPath := cmd.Flags().String("report", "", "also write a report to `FILE`, which must end in .html or .md")
 	tsrOut := cmd.Flags().String("tsr-out", "", "save each timestamp token and the root it stamps in `DIR`, for OpenSSL")
 
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
+		report, err := newReportFile(*reportPath, cmd.Flags().Changed("report"))
+		if err != nil {
+			return err
+		}
 		opts, err := trust.options()
 		if err != nil {
 			return err
@@ -63,24 +68,28 @@ only Consistent, and 2 for bad usage or a path that cannot be opened.`,
 				inputs = append(inputs, check.Find(path)...)
 			}
 		}
+		if err := report.keepApart(paths, inputs, trust); err != nil {
+			return err
+		}
 		draw, erase := progressBar(cmd.ErrOrStderr())
-		opts.FailFast, opts.HashInput, opts.Progress = *failFast, *asJSON, draw
+		opts.FailFast, opts.HashInput, opts.Progress = *failFast, *asJSON || report != nil, draw
 		batch, verdict := check.VerifyAll(cmd.Context(), inputs, opts)
 		erase()
 		batch.Command = slices.Concat([]string{"apir", "verify"}, trust.words(), paths)
+		saved := report.save(batch)
 
 		switch out := cmd.OutOrStdout(); {
 		case *asJSON:
 			err = batch.WriteJSON(out)
 		case len(inputs) == 1 && batch.Results[0].Unchecked != nil:
-			return verdict
+			return cmp.Or(saved, verdict)
 		default:
 			err = batch.WriteText(out, useColour(out))
 		}
 		if err == nil && cmd.Flags().Changed("tsr-out") {
 			err = saveTokens(cmd, batch, *tsrOut, trust)
 		}
-		return cmp.Or(err, trust.status(verdict))
+		return cmp.Or(err, saved, trust.status(verdict))
 	}
 	return cmd
 }
