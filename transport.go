@@ -188,7 +188,7 @@ type responseBody struct {
 func (b *responseBody) Read(p []byte) (int, error) {
 	n, err := b.response.Read(p)
 	switch {
-	case err == io.EOF:
+	case err == io.EOF: //nolint:errorlint // only io.EOF itself is a clean end
 		b.trailers.Do(func() { b.given.Trailer = b.base.Trailer })
 		b.end(nil)
 	case err != nil && !b.closed.Load():

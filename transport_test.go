@@ -82,7 +82,7 @@ func overEachProtocol(t *testing.T, handler http.HandlerFunc, test func(*testing
 
 // start sends the request, and reads "first" from the answer.
 func (c *modelCall) start() io.ReadCloser {
-	resp, err := c.client.Do(c.req) //nolint:bodyclose // how the body ends is under test
+	resp, err := c.client.Do(c.req)
 	if err == nil {
 		_, err = io.ReadFull(resp.Body, make([]byte, len("first")))
 	}
