@@ -78,8 +78,6 @@ func (m *Mandate) terms() terms {
 	return t
 }
 
-func (m *Mandate) unsigned() (signature, keyID, status string) { return m.Signature, m.KeyID, m.Status }
-
 // Payload returns the bytes that the signature covers. It returns an [*Error]
 // for invalid UTF-8, a number that is not finite, or a year past 9999.
 func (m *Mandate) Payload() ([]byte, error) { return marshalPaper("mandate", m.fields()) }
@@ -92,13 +90,18 @@ func (m Mandate) MarshalJSON() ([]byte, error) {
 
 // UnmarshalJSON reads what [ParseMandate] does.
 func (m *Mandate) UnmarshalJSON(data []byte) error {
+	_, err := m.read(data)
+	return err
+}
+
+func (m *Mandate) read(data []byte) (paperReader, error) {
 	*m = Mandate{}
 	r := paperReader{format: "mandate", fields: m.fields()}
 	if err := r.read(data); err != nil {
-		return refuse("mandate", err)
+		return r, refuse("mandate", err)
 	}
 	m.Signature, m.KeyID, m.Status = r.signature, r.keyID, r.status
-	return nil
+	return r, nil
 }
 
 // ParseMandate reads a mandate of at most 1 MiB without checking it. The signed

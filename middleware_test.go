@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -173,6 +174,22 @@ func BenchmarkGuard(b *testing.B) {
 	}
 	// In a cache of one, each spelling evicts the other.
 	b.Run("first", check(a.text, []byte(string(a.text)+"\n")))
+	// Taking turns, the two meet the same load, so their ratio holds on a busy machine.
+	b.Run("first-to-bare", func(b *testing.B) {
+		texts := [][]byte{a.text, []byte(string(a.text) + "\n")}
+		var ratios []float64
+		for b.Loop() {
+			start := time.Now()
+			ok := ed25519.Verify(key, payload, signature)
+			bare := time.Since(start)
+			if _, err := s.guard.Check(b.Context(), a.AgentID, texts[len(ratios)%2]); err != nil || !ok {
+				b.Fatal(err)
+			}
+			ratios = append(ratios, float64(time.Since(start)-bare)/float64(bare))
+		}
+		slices.Sort(ratios)
+		b.ReportMetric(ratios[len(ratios)/2], "median-ratio")
+	})
 	b.Run("repeated", check(a.text))
 	b.Run("middleware", func(b *testing.B) {
 		admit := paperMust(s.guard.Middleware(func(*http.Request) (string, error) { return a.AgentID, nil }))

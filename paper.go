@@ -40,16 +40,14 @@ func sameID(a, b string) bool {
 // A claim is a *Passport or a *Mandate.
 type claim[T any] interface {
 	*T
-	UnmarshalJSON([]byte) error
-	Payload() ([]byte, error)
-	unsigned() (signature, keyID, status string)
+	read(data []byte) (paperReader, error)
 }
 
 // An unchecked is a paper that has been read.
 type unchecked[T any] struct {
-	claim                    *T
-	payload                  []byte
-	signature, keyID, status string
+	paperReader
+	claim   *T
+	payload []byte
 }
 
 // A signed is a paper with the key that signed it, or with nil if none did.
@@ -60,9 +58,8 @@ type signed[T any] struct {
 
 func readUnchecked[T any, P claim[T]](data []byte) (u unchecked[T], err error) {
 	u.claim = new(T)
-	if err = P(u.claim).UnmarshalJSON(data); err == nil {
-		u.signature, u.keyID, u.status = P(u.claim).unsigned()
-		u.payload, err = P(u.claim).Payload()
+	if u.paperReader, err = P(u.claim).read(data); err == nil {
+		u.payload, err = marshalPaper(u.format, u.fields)
 	}
 	return u, err
 }

@@ -42,10 +42,6 @@ func (p *Passport) fields() []signedField {
 
 func (p *Passport) terms() terms { return terms{p.AgentID, p.Status, p.IssuedAt, p.ExpiresAt} }
 
-func (p *Passport) unsigned() (signature, keyID, status string) {
-	return p.Signature, p.KeyID, p.Status
-}
-
 // Payload returns the bytes that the signature covers. It returns an [*Error]
 // for invalid UTF-8, a number that is not finite, or a year past 9999.
 func (p *Passport) Payload() ([]byte, error) { return marshalPaper("passport", p.fields()) }
@@ -58,13 +54,18 @@ func (p Passport) MarshalJSON() ([]byte, error) {
 
 // UnmarshalJSON reads what [ParsePassport] does.
 func (p *Passport) UnmarshalJSON(data []byte) error {
+	_, err := p.read(data)
+	return err
+}
+
+func (p *Passport) read(data []byte) (paperReader, error) {
 	*p = Passport{}
 	r := paperReader{format: "passport", fields: p.fields()}
 	if err := r.read(data); err != nil {
-		return refuse("passport", err)
+		return r, refuse("passport", err)
 	}
 	p.Signature, p.KeyID, p.Status = r.signature, r.keyID, r.status
-	return nil
+	return r, nil
 }
 
 // ParsePassport reads a passport of at most 1 MiB without checking it. The
