@@ -128,9 +128,10 @@ func (h *LegacyHash) today() (chainHash, bool) {
 // A hashed is a worker's result for one entry.
 type hashed struct {
 	link
-	err     error
-	marker  uint64 // a hash of the id that a Recorder gave the event, or 0
-	monitor bool
+	err      error
+	marker   uint64 // a hash of the id that a Recorder gave the event, or 0
+	monitor  bool
+	shadowed bool // its data repeats a name
 }
 
 // job returns the pipeline that checks entries read from place.
@@ -141,11 +142,12 @@ func (b *book) job(place string) *stream.Job[hashed] {
 			if h.err = h.read(rec.Value); h.err != nil {
 				return text
 			}
+			dropped := rec.Dropped()
 			if text, h.err = h.appendCanonical(text); h.err != nil {
 				return text
 			}
 			h.setHashes(text, h.fields[fieldHash].Text())
-			h.marker, h.monitor = 0, false
+			h.marker, h.monitor, h.shadowed = 0, false, rec.Dropped() > dropped
 			for name, member := range h.fields[fieldData].Members() {
 				switch string(name) {
 				case markerMember:
@@ -180,6 +182,12 @@ func (b *book) take(h *hashed) error {
 	}
 	if h.monitor {
 		b.monitors++
+	}
+	if h.shadowed {
+		b.report.Add(Finding{
+			Code: "repeated_name", Chain: h.agent.String(), Sequence: new(h.sequence),
+			Message: "its data gives a name twice, and only the last value is under the hash",
+		})
 	}
 	if other, ok := b.repeats.see(h.marker, h.sequence); ok {
 		b.report.Add(Finding{

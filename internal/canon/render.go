@@ -113,6 +113,14 @@ func (r *renderer) object(dst []byte, i uint32, omit []string) (_ []byte, err er
 			if !r.LastWins {
 				return dst, Errorf("the member %q is given twice", Clip(name))
 			}
+			// What is dropped must still be valid, and counts towards MaxSize.
+			dropped, err := r.value(dst, j+1, nil)
+			if err != nil {
+				return dst, err
+			}
+			r.limit -= len(dropped) - len(dst)
+			dst = dropped[:len(dst)]
+			t.dropped++
 			continue
 		}
 		if omit != nil && slices.ContainsFunc(omit, func(o string) bool { return o == string(name) }) {

@@ -66,11 +66,12 @@ type Tree struct {
 	// are held as WTF-8, and rendered as escapes again.
 	LoneSurrogates bool
 
-	nodes []node
-	text  []byte   // the scalars, with strings unescaped
-	stack []uint32 // scratch: open containers, or the members being sorted
-	dec   *jsontext.Decoder
-	in    bytes.Buffer
+	nodes   []node
+	text    []byte   // the scalars, with strings unescaped
+	stack   []uint32 // scratch: open containers, or the members being sorted
+	dropped int
+	dec     *jsontext.Decoder
+	in      bytes.Buffer
 }
 
 // A node is a scalar at text[start:end], or a container whose descendants

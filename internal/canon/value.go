@@ -103,6 +103,15 @@ func (v Value) Get(name string) (found Value) {
 	return found
 }
 
+// Dropped counts the repeated members that LastWins has left out so far, from
+// all values of v's tree.
+func (v Value) Dropped() int {
+	if v.t == nil {
+		return 0
+	}
+	return v.t.dropped
+}
+
 // Unique returns an error if an object repeats a name, at any depth.
 func (v Value) Unique() error {
 	_, err := sorted.Append(nil, v)
