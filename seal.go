@@ -28,7 +28,8 @@ type SealOptions struct {
 	// SealID is the seal's id, if you know it from elsewhere than the proof: you
 	// fetched the proof from APIR by that id, say. Later acts name their seal by
 	// id, but no hash ties the id to the declaration. So without SealID no act is
-	// verified, and a file that only a process act lists is only Consistent.
+	// marked as verified, and a file that only a process act lists is proved to
+	// be on the seal with the proof's id, not to belong to this declaration.
 	SealID string
 	// AllowConsistent accepts a proof that agrees with itself but that nothing
 	// vouches for, such as one not yet stamped. Then read the report's verdict.
@@ -48,7 +49,8 @@ type VerifiedSeal struct {
 // VerifySeal checks a seal's portable proof (apir-seal-proof/1), offline.
 //
 // Success proves that this declaration, over exactly these files, existed by
-// the authority's date, and that each of opts.Files is on the seal. It does not
+// the authority's date, and that each of opts.Files is a declared file or was
+// added by a process act under the proof's seal id (see SealID). It does not
 // prove that the declaration is true, who made it, that APIR wrote the entry,
 // or that no later act, such as a contest, exists.
 //
@@ -243,7 +245,7 @@ type fileMatch struct {
 }
 
 // matchFiles finds each of the caller's files. A seal that is vouched for stays
-// so only if each file is proved to be on it.
+// so only if the entry that lists each file is vouched for too.
 func (c *sealCheck) matchFiles(vouched bool) (matched []fileMatch, _ bool) {
 	// A declared file wins, then the earliest act.
 	listed := map[Digest]fileMatch{}
@@ -266,15 +268,16 @@ func (c *sealCheck) matchFiles(vouched bool) (matched []fileMatch, _ bool) {
 		}
 		m.given = name
 		matched = append(matched, m)
-		if vouched && m.act != nil && !m.act.Verified {
-			stillVouched = false
-			f := Finding{Code: "process_file_unproved", Place: name, Sequence: new(m.act.Sequence), Advice: sealIDAdvice,
-				Message: "only a later act lists the file, and nothing proves that the act is on this declaration"}
-			if c.opts.SealID != "" {
-				f.Message, f.Advice = "only a later act lists the file, and nothing vouches for that act", notStampedAdvice
-			}
-			c.report.Add(f)
+		if !vouched || m.act == nil || m.act.Verified {
+			continue
 		}
+		f := Finding{Code: "process_file_by_id", Place: name, Sequence: new(m.act.Sequence), Advice: sealIDAdvice,
+			Message: "the file is not a declared one: a later act adds it to seal " + c.id + ", and no hash ties that id to this declaration"}
+		if !c.report.Chains[0].Vouched.Contains(m.act.Sequence) {
+			stillVouched = false
+			f.Code, f.Message, f.Advice = "process_file_unproved", "only a later act lists the file, and nothing vouches for that act", notStampedAdvice
+		}
+		c.report.Add(f)
 	}
 	return matched, stillVouched
 }

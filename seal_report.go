@@ -37,7 +37,7 @@ func (c *sealCheck) describe(matched []fileMatch, vouched bool) {
 		r.Proved = append(r.Proved, "The seal links, unchanged, to a head that was saved outside APIR.")
 	}
 	if vouched && len(matched) > 0 {
-		r.Proved = append(r.Proved, "Each file given is, byte for byte, a file on the seal.")
+		r.Proved = append(r.Proved, "Each file given is, byte for byte, a declared file or one that a later act adds to seal "+c.id+".")
 	}
 	if len(c.acts) > 0 && c.opts.SealID == "" {
 		r.NotProved = append(r.NotProved, "That the later acts are on this declaration. They name a seal by its id, and no hash ties the id to the declaration.")

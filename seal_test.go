@@ -114,9 +114,9 @@ func TestSealIDIsUnderNoHash(t *testing.T) {
 	}
 
 	opts.Files = sealFiles(sealReport, sealForeign)
-	_, err = apir.VerifySeal(data, opts)
-	if e, _ := errors.AsType[*apir.Error](err); !errors.Is(err, apir.ErrUnvouched) || !slices.Contains(sealNotes(e.Report), "process_file_unproved") {
-		t.Errorf("another seal's file gave %v", err)
+	v, err = apir.VerifySeal(data, opts)
+	if err != nil || !slices.Contains(sealNotes(v.Report()), "process_file_by_id") || !slices.Contains(sealUnverifiedFacts(v.Report()), "Matched file") {
+		t.Errorf("a process file is shown as this declaration's: %v", err)
 	}
 
 	opts.SealID = sealID
