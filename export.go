@@ -126,7 +126,7 @@ func verifyExport(ctx context.Context, opts ExportOptions, open opener) (*Verifi
 	}
 	v := &VerifiedExport{report: r, open: open, blocks: x.blocks, vouched: make(map[string]Ranges, len(r.Chains))}
 	for _, c := range r.Chains {
-		v.vouched[c.ID] = slices.Clone(c.Vouched)
+		v.vouched[c.ID] = c.Vouched
 	}
 	return v, nil
 }
@@ -198,8 +198,9 @@ func (x *exportCheck) finish(envelope canon.Value) {
 	}
 	x.vouched = x.conclude(filtered)
 	r.Summary = x.summary("APIR export")
+	sound := r.FindingCount == 0 // otherwise a finding already says why
 	for _, c := range r.Chains {
-		if by := x.options.DatedBy; !by.IsZero() && len(c.Dated) == 0 {
+		if by := x.options.DatedBy; sound && !by.IsZero() && len(c.Dated) == 0 {
 			r.Add(Finding{
 				Code: "not_dated", Class: ErrMismatch, Chain: c.ID, Expected: "a stamp by " + dateText(by),
 				Message: "no trusted stamp dates this chain",
@@ -227,10 +228,10 @@ type VerifiedExport struct {
 // Report describes the check. Its verdict is Verified or, if the caller allowed
 // that, Consistent.
 func (v *VerifiedExport) Report() *Report {
-	if v == nil || v.report == nil {
-		return &Report{Format: "export"}
+	if v == nil {
+		return new(Report)
 	}
-	return v.report
+	return v.report.clone()
 }
 
 // A CheckedEntry is an entry of a [VerifiedExport].

@@ -66,7 +66,7 @@ func (s *shape) read(r io.Reader) error {
 		switch depth -= base; {
 		case depth <= 0:
 			return nil
-		case depth == 2 && within == '[' && n > 0 && (member == "events" || strings.HasSuffix(member, "records")):
+		case depth == 2 && within == '[' && n > 0 && (member == "events" || member == "passport_records"):
 			return nil
 		case tok.Kind() != '"':
 		case depth == 1 && isName:
@@ -94,7 +94,7 @@ func (s *shape) format() string {
 	switch format, schema := s.top["format"], s.top["schema"]; {
 	case has("entry_hash") && has("prev_hash"), strings.HasPrefix(schema, "korg"), has("events") && s.nested["entry_hash"]:
 		return "korg"
-	case has("previous_hash"), strings.HasPrefix(s.top["schema_version"], "aat-"), strings.HasPrefix(format, "aat-"):
+	case has("previous_hash", "aat_type"), strings.HasPrefix(s.top["schema_version"], "aat-"):
 		return "aat"
 	case has("passport_records", "bundle_version", "exported_at_utc"):
 		return "decision-passport"

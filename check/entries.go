@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/apir/apir"
+	"github.com/apir/apir/aat"
 	"github.com/apir/apir/decisionpassport"
 	"github.com/apir/apir/internal/canon"
 	"github.com/apir/apir/internal/stream"
@@ -67,7 +69,7 @@ func text(s *string) string {
 	return *s
 }
 
-func hashes(texts ...string) []string {
+func nonEmpty(texts ...string) []string {
 	var list []string
 	for _, t := range texts {
 		if t != "" {
@@ -86,7 +88,7 @@ func marshal(v any) jsontext.Value {
 func logBookEntry(e apir.Entry) Entry {
 	return Entry{
 		Chain: e.AgentID, Sequence: e.Sequence, Time: e.Time, Agent: e.AgentID, Type: e.Type, Summary: text(e.Summary),
-		Inputs: hashes(text(e.InputHash)), Outputs: hashes(text(e.OutputHash)), Hash: e.ChainHash,
+		Inputs: nonEmpty(text(e.InputHash)), Outputs: nonEmpty(text(e.OutputHash)), Hash: e.ChainHash,
 		prev: text(e.PrevHash), record: func() jsontext.Value { return marshal(&e) },
 	}
 }
@@ -103,21 +105,16 @@ func (o *run) visitLogBook() func(apir.Entry) error {
 }
 
 func listSeal(_ context.Context, r io.Reader, visit func(Entry)) error {
-	var proof struct {
-		Chain []struct {
-			Hash      string `json:"chain_hash"`
-			Canonical string `json:"canonical"`
-		} `json:"chain"`
-	}
-	if err := stream.Decode(r, maxWhole, &proof); err != nil {
+	data, err := readWhole(r)
+	if err != nil {
 		return err
 	}
-	for _, link := range proof.Chain {
-		var e apir.Entry
-		if e.UnmarshalJSON([]byte(link.Canonical)) == nil {
-			e.ChainHash = link.Hash
-			visit(logBookEntry(e))
-		}
+	seal, err := apir.ParseSeal(data)
+	if err != nil {
+		return err
+	}
+	for _, e := range seal.Entries {
+		visit(logBookEntry(e))
 	}
 	return nil
 }
@@ -178,7 +175,7 @@ func listKorg(ctx context.Context, r io.Reader, visit func(Entry)) error {
 		result, _ := tree.Parse(e.Result)
 		entry := Entry{
 			Sequence: e.Number, Time: e.Time, Agent: e.Agent, Type: cmp.Or(e.Tool, e.Type), Summary: canon.Clip(e.Args),
-			Inputs: hashes(string(args.Get("input_hash").Text())), Outputs: hashes(string(result.Get("output_hash").Text())),
+			Inputs: nonEmpty(string(args.Get("input_hash").Text())), Outputs: nonEmpty(string(result.Get("output_hash").Text())),
 			Hash: e.EntryHash, prev: e.PrevHash, record: func() jsontext.Value { return e.JSON },
 		}
 		for _, p := range e.Payloads {
@@ -205,11 +202,35 @@ func listDecisionPassport(ctx context.Context, r io.Reader, visit func(Entry)) e
 		at, _ := time.Parse(time.RFC3339, string(rec.Timestamp))
 		visit(Entry{
 			Sequence: index, Time: at.UTC(), Agent: rec.ActorID, Type: string(rec.ActionType), Summary: canon.Clip(rec.Payload),
-			Inputs:  hashes(string(payload.Get("input_hash").Text())),
-			Outputs: hashes(string(payload.Get("output_hash").Text())),
+			Inputs:  nonEmpty(string(payload.Get("input_hash").Text())),
+			Outputs: nonEmpty(string(payload.Get("output_hash").Text())),
 			Hash:    rec.RecordHash, prev: rec.PrevHash, record: func() jsontext.Value { return marshal(rec) },
 		})
 		index++
+	}
+	return nil
+}
+
+func listAAT(ctx context.Context, r io.Reader, visit func(Entry)) error {
+	var last Entry
+	for rec, err := range aat.Records(ctx, r) {
+		if err != nil {
+			return err
+		}
+		e := Entry{
+			Chain: rec.ChainID, Sequence: rec.Sequence, Time: rec.RecordedAt.UTC(), Agent: rec.Actor.ID, Type: rec.EventType,
+			Summary: strings.Join(nonEmpty(rec.Action.Operation, rec.Action.Target.ID, string(rec.Outcome.State)), " "),
+			Inputs:  nonEmpty(strings.TrimPrefix(rec.Action.ParametersDigest, "sha512:")),
+			Hash:    rec.Hash, prev: rec.PreviousHash, record: func() jsontext.Value { return marshal(rec) },
+		}
+		if rec.Removed {
+			e.Summary = "(removed under a tombstone)"
+		}
+		if e.Chain == last.Chain && e.Sequence <= last.Sequence {
+			e.Sequence = last.Sequence + 1 // as the report counts a record that is out of order
+		}
+		visit(e)
+		last = e
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 
 	"github.com/apir/apir"
+	"github.com/apir/apir/aat"
 	"github.com/apir/apir/decisionpassport"
 	"github.com/apir/apir/internal/canon"
 	"github.com/apir/apir/internal/stream"
@@ -31,9 +32,11 @@ var formats = []format{
 	},
 	{
 		name: "seal", title: "a seal proof", family: "log book", list: listSeal,
-		takes: setRoots | setDatedBy | setHeads | setAgent | setFiles,
+		takes: setRoots | setDatedBy | setHeads | setAgent | setFiles | setSealID,
 		verify: whole(func(data []byte, o *run) (*apir.VerifiedSeal, error) {
-			return apir.VerifySeal(data, apir.SealOptions{Roots: o.Roots, DatedBy: o.DatedBy, Heads: o.Heads, Agent: o.Agent, Files: o.Files})
+			return apir.VerifySeal(data, apir.SealOptions{
+				Roots: o.Roots, DatedBy: o.DatedBy, Heads: o.Heads, Agent: o.Agent, Files: o.Files, SealID: o.SealID,
+			})
 		}),
 	},
 	{
@@ -77,6 +80,13 @@ var formats = []format{
 				return nil, err
 			}
 			return result.Report, nil
+		},
+	},
+	{
+		name: "aat", title: "an aat-ref-1 audit trail", family: "aat", list: listAAT,
+		takes: setPublicKey | setHeads,
+		verify: func(ctx context.Context, r io.Reader, o *run) (*apir.Report, error) {
+			return aat.Verify(ctx, r, aat.Options{PublicKey: o.PublicKey, Heads: o.Heads})
 		},
 	},
 }

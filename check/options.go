@@ -42,6 +42,8 @@ type Options struct {
 	DatedBy  time.Time
 	// Files must each be on a seal. The keys are names for the report.
 	Files map[string]apir.Digest
+	// SealID is as in [apir.SealOptions].
+	SealID string
 
 	// HashInput fills in [Result.SHA256], at the cost of hashing the input.
 	HashInput bool
@@ -77,6 +79,7 @@ const (
 	setDatedBy
 	setFiles
 	setAnchors
+	setSealID
 
 	// background are the settings that demand nothing of an input, so that in a
 	// mixed batch they need apply only to some.
@@ -84,13 +87,13 @@ const (
 )
 
 var settingFlags = []string{
-	"--tsa-root", "--keys", "--at", "--pubkey", "--hmac-key", "--head", "--receipts", "--stamp", "--agent", "--dated-by", "--file", "--anchors",
+	"--tsa-root", "--keys", "--at", "--pubkey", "--hmac-key", "--head", "--receipts", "--stamp", "--agent", "--dated-by", "--file", "--anchors", "--seal-id",
 }
 
 func (o *Options) given() (s setting) {
 	for i, given := range []bool{
 		o.Roots != nil, o.Keys != nil, !o.At.IsZero(), o.PublicKey != nil, o.HMACKey != nil, len(o.Heads) > 0,
-		len(o.Receipts) > 0, len(o.Stamps) > 0, o.Agent != "", !o.DatedBy.IsZero(), len(o.Files) > 0, len(o.Anchors) > 0,
+		len(o.Receipts) > 0, len(o.Stamps) > 0, o.Agent != "", !o.DatedBy.IsZero(), len(o.Files) > 0, len(o.Anchors) > 0, o.SealID != "",
 	} {
 		if given {
 			s |= 1 << i

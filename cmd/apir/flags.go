@@ -100,6 +100,13 @@ func instant(into *time.Time) func(string) error {
 	}
 }
 
+func assignTo(text *string) func(string) error {
+	return func(value string) error {
+		*text = value
+		return nil
+	}
+}
+
 func appendTo(list *[]string) func(string) error {
 	return func(value string) error {
 		*list = append(*list, value)
@@ -180,6 +187,7 @@ func (t *checkFlags) addTrust() {
 		o.Files[path], err = hashFile(t.cmd, path)
 		return err
 	})
+	t.once("seal-id", "demand the seal with this `ID`, known from elsewhere than the proof", assignTo(&o.SealID))
 	t.once("at", "judge a passport or a mandate at this `TIME`, instead of now", instant(&o.At))
 	t.once("dated-by", "demand a stamp made no later than this `TIME`", instant(&o.DatedBy))
 }

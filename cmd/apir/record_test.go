@@ -40,12 +40,7 @@ func TestRecord(t *testing.T) {
 				ts.Check(s.Export(f, apirtest.ExportOptions{}))
 				ts.Check(f.Close())
 			},
-			// "status N ARGS" runs apir and demands that exit status.
-			"status": func(ts *testscript.TestScript, _ bool, args []string) {
-				if err := ts.Exec("apir", args[1:]...); err == nil || err.Error() != "exit status "+args[0] {
-					ts.Fatalf("got %v, want exit status %s", err, args[0])
-				}
-			},
+			"status": status,
 		},
 	})
 }

@@ -1,0 +1,85 @@
+package check_test
+
+import (
+	"archive/zip"
+	"bytes"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/apir/apir"
+	"github.com/apir/apir/check"
+)
+
+func zipFS(data []byte) fs.FS { return must(zip.NewReader(bytes.NewReader(data), int64(len(data)))) }
+
+func TestDiff(t *testing.T) {
+	lines := slices.Collect(bytes.Lines(vector("entries.jsonl")))
+	part := func(from, to int) []byte { return slices.Concat(lines[from:to]...) }
+	var rewritten []byte
+	for _, e := range must(check.List(t.Context(), input(vector("export-rewritten.zip")), trusting("export"), check.Filter{Records: true})).Entries[3:] {
+		rewritten = append(rewritten, e.Record...)
+	}
+	for name, c := range map[string]struct {
+		a, b  []byte
+		trust string
+		want  string
+	}{
+		"same":              {a: part(0, 4), b: part(0, 4), want: "same"},
+		"extended":          {a: part(0, 2), b: part(0, 4), want: "extends +3 to 4"},
+		"cut":               {a: part(0, 4), b: part(0, 2), want: "lacks -3 to 4"},
+		"later window":      {a: part(0, 3), b: part(2, 4), want: "continues -1 to 2 +4"},
+		"next window":       {a: part(0, 2), b: part(2, 4), want: "continues -1 to 2 +3 to 4"},
+		"window after gap":  {a: part(0, 2), b: part(3, 4), want: "lacks -1 to 2 +4"},
+		"hole":              {a: part(0, 4), b: slices.Concat(lines[0], part(2, 4)), want: "lacks -2"},
+		"rewritten between": {a: part(0, 3), b: rewritten, want: "diverges"},
+		"two exports":       {a: vector("export-earlier.zip"), b: vector("export.zip"), trust: "export", want: "extends"},
+		"rewritten": {
+			a: vector("export.zip"), b: vector("export-rewritten.zip"), trust: "export", want: "diverges 3:data_accessed.amount:88.00:8.00",
+		},
+		"korg":     {a: vector("korg.jsonl"), b: vector("korg-edited.jsonl"), want: `diverges 1:tool_name:"orders.find":"orders.drop"`},
+		"korgcert": {a: vector("korg.jsonl"), b: vector("korgcert.json"), want: "same"},
+		"bundle":   {a: vector("bundle.json"), b: vector("bundle-edited.json"), want: "diverges 1:action_type"},
+		"aat":      {a: vector("aat.jsonl"), b: vector("aat-edited.jsonl"), want: "diverges 1:event_type"},
+		"mandate":  {a: vector("mandate.json"), b: vector("mandate-edited.json"), trust: "mandate", want: "diverges 1:scope.value_cap:250.5:2505"},
+	} {
+		var opts check.Options
+		if c.trust != "" {
+			opts = trusting(c.trust)
+		}
+		d, err := check.Diff(t.Context(), input(c.a), check.Stream("B", bytes.NewReader(c.b)), opts)
+		got := string(d.Relation)
+		for _, chain := range d.Chains {
+			for _, f := range chain.Fields {
+				got += fmt.Sprintf(" %d:%s:%s:%s", f.Sequence, f.Field, f.A, f.B)
+			}
+			for i, ranges := range []apir.Ranges{chain.Removed, chain.Added} {
+				if len(ranges) > 0 {
+					got += fmt.Sprintf(" %c%v", "-+"[i], ranges)
+				}
+			}
+		}
+		if !strings.HasPrefix(got, c.want) || (err == nil) != d.Relation.Agrees() {
+			t.Errorf("%s: got %q, %v; want %q", name, got, err, c.want)
+		}
+	}
+	if d, err := check.Diff(t.Context(), input(vector("korg.jsonl")), input(vector("aat.jsonl")), check.Options{}); d != nil || err == nil {
+		t.Errorf("two formats: got %v, %v", d, err)
+	}
+}
+
+func TestContentHashes(t *testing.T) {
+	call := struct {
+		Order int64  `json:"order"`
+		City  string `json:"city"`
+	}{9007199254740993, "Zürich"}
+	saved := "\ufeff{\n  \"order\": 9007199254740993,\n  \"city\": \"Z\\u00fcrich\"\n}\n"
+	hashes := must(check.ContentHashes(strings.NewReader(saved)))
+	for _, want := range []apir.Digest{apir.Hash(saved), apir.Hash(must(apir.ToolBytes(call)))} {
+		if !slices.Contains(hashes, want.String()) {
+			t.Errorf("%v is not among %v", want, hashes)
+		}
+	}
+}
