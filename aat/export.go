@@ -27,7 +27,8 @@ type ExportOptions struct {
 	// dated Since or later, up to the next that is dated Until or later. It runs
 	// on as far as the tombstones of any removed records within it.
 	Since, Until time.Time
-	// Omissions tell the recipient what is known to be missing.
+	// Omissions tell the recipient what is known to be missing. Those of an
+	// export given as the source are not carried over.
 	Omissions []string
 	// Now gives the export's time. The default is [time.Now].
 	Now func() time.Time

@@ -2,6 +2,7 @@ package aat
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"math/big"
 	"math/rand/v2"
@@ -109,8 +110,10 @@ func FuzzVerify(f *testing.F) {
 			t.Fatal("a forgery is Verified")
 		}
 		if verify(t, text, Options{}).Verdict == apir.Failed {
-			for range Records(t.Context(), strings.NewReader(text)) {
-				continue // it must not panic
+			for _, err := range Records(t.Context(), strings.NewReader(text)) {
+				if _, ok := errors.AsType[*apir.Error](err); err != nil && !ok {
+					t.Fatalf("bad input gives a plain error: %v", err)
+				}
 			}
 			return
 		}

@@ -80,7 +80,7 @@ type forge struct {
 }
 
 // add chains a record. Edits are pairs of old and new text, made before hashing.
-func (f *forge) add(r Record, edits ...string) Record {
+func (f *forge) add(r Record, edits ...string) {
 	r.SchemaVersion = schemaVersion
 	if r.ChainID == "" {
 		r.ChainID = f.last.ChainID
@@ -100,7 +100,6 @@ func (f *forge) add(r Record, edits ...string) Record {
 	sum := hashText(must(style.Append(nil, must(canon.Parse([]byte(text))))))
 	r.Hash = string(sum[:])
 	f.lines, f.last = append(f.lines, text[:len(text)-1]+`,"hash":"`+r.Hash+`"}`), r
-	return r
 }
 
 func swap(text, old, replacement string) string {

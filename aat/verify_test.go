@@ -339,8 +339,8 @@ func TestRecords(t *testing.T) {
 	if n != 3 {
 		t.Errorf("yielded %d times", n)
 	}
-	for r := range Records(t.Context(), strings.NewReader(forged(2000).String())) {
-		if n = int(r.Sequence); n == 700 {
+	for r, err := range Records(t.Context(), strings.NewReader(forged(2000).String())) {
+		if n = int(must(r, err).Sequence); n == 700 {
 			break
 		}
 	}
