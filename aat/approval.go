@@ -170,9 +170,9 @@ func (v *verifier) checkApproval(l *line) {
 	if !c.id.set() {
 		return
 	}
-	a, seen := v.approvals[c.id]
-	if !seen {
-		a.expires = never
+	a := approval{expires: never}
+	if i, seen := v.approvals[c.id]; seen {
+		a = *v.states.at(int(i))
 	}
 	defer func() { c.after = a }()
 	a.closed = a.closed || c.terms.closed

@@ -42,7 +42,8 @@ type history struct {
 
 	segments  map[string]*segment
 	segment   *segment
-	approvals map[fingerprint]approval
+	approvals map[fingerprint]int32 // by id, the index into states
+	states    list[approval]
 	awaiting  map[refHash]position // removed records, until their tombstones
 	removed   int64
 }
@@ -50,8 +51,8 @@ type history struct {
 // A segment is one chain of a file.
 type segment struct {
 	first  int64
-	marks  []mark // of each record
-	rolled bool   // its first record is a rollover
+	marks  list[mark] // of each record
+	rolled bool       // its first record is a rollover
 }
 
 // check adds the findings that depend on the records before l. It changes no
@@ -162,9 +163,12 @@ func (v *verifier) commit(l *line) {
 	if l.formed && l.typ == typeRecord {
 		v.at = l.at
 	}
-	v.segment.marks = append(v.segment.marks, markOf(l.previous, l.hash))
-	if l.claim.id.set() {
-		v.approvals[l.claim.id] = l.claim.after
+	v.segment.marks.add(markOf(l.previous, l.hash))
+	if i, seen := v.approvals[l.claim.id]; seen {
+		*v.states.at(int(i)) = l.claim.after
+	} else if l.claim.id.set() {
+		v.approvals[l.claim.id] = int32(v.states.len)
+		v.states.add(l.claim.after)
 	}
 	v.commitRemoval(l)
 

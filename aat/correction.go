@@ -87,8 +87,8 @@ func (v *verifier) checkCorrection(l *line, c canon.Value) {
 	switch {
 	case v.partial && !v.writing && (s == nil || n < s.first):
 		l.note("correction_not_checked", "the record that this one amends, entry %d of chain %q, is not in the file", n, canon.Clip(chain))
-	case s == nil || n < s.first || n-s.first >= int64(len(s.marks)) ||
-		s.marks[n-s.first] != markOf(ref.Get("previous_hash").Text(), ref.Get("hash").Text()):
+	case s == nil || n < s.first || n-s.first >= int64(s.marks.len) ||
+		*s.marks.at(int(n - s.first)) != markOf(ref.Get("previous_hash").Text(), ref.Get("hash").Text()):
 		l.fail("correction_mismatch", apir.ErrDenied, "the record that this one amends, entry %d of chain %q, does not come before it with the hashes given", n, canon.Clip(chain))
 	case removes && s.rolled && n == s.first:
 		l.fail("correction_mismatch", apir.ErrDenied, "a rollover cannot be removed: it is all that joins two chains")

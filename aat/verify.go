@@ -96,7 +96,7 @@ func newVerifier(opts Options) (*verifier, error) {
 	if v.after != "" && !isHex([]byte(v.after), 64) {
 		return nil, errHash
 	}
-	v.segments, v.approvals, v.awaiting = map[string]*segment{}, map[fingerprint]approval{}, map[refHash]position{}
+	v.segments, v.approvals, v.awaiting = map[string]*segment{}, map[fingerprint]int32{}, map[refHash]position{}
 	v.startAfter(cmp.Or(v.after, genesis))
 	return v, nil
 }

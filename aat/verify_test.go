@@ -121,6 +121,17 @@ func TestApprovalHistory(t *testing.T) {
 	expect(t, verify(t, f.with(f.rollover("payables-2"), p(Completed)).String(), Options{}), apir.Failed, "approval_reused")
 }
 
+func TestLongHistory(t *testing.T) {
+	f := forged(0)
+	for i := range blockSize + 2 {
+		f.add(payment(i, Completed))
+	}
+	r := verify(t, f.bury(f.last).with(payment(blockSize+1, Verified), payment(blockSize, Completed)).String(), Options{})
+	if expect(t, r, apir.Failed, "approval_reused"); r.FindingCount != 1 {
+		t.Errorf("findings: %v", r.Findings)
+	}
+}
+
 func TestCatalog(t *testing.T) {
 	unchecked := []string{"event_types_not_checked", "operations_not_checked", "identities_not_checked"}
 	trail, _ := written()
