@@ -31,7 +31,7 @@ var jsonb = canon.Style{
 // and colon, and numbers with their decimal places kept. What the database
 // cannot store, such as \u0000, is an [*Error].
 func CanonicalJSON(data []byte) ([]byte, error) {
-	v, err := stream.Document(bytes.NewReader(data), stream.MaxRecord)
+	v, err := stream.Parse(new(canon.Tree), data, stream.MaxRecord)
 	if err == nil {
 		data, err = jsonb.Append(nil, v)
 	}

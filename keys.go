@@ -1,7 +1,6 @@
 package apir
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/ecdh"
 	"crypto/ed25519"
@@ -69,7 +68,7 @@ func (s *KeySet) IDs() []string {
 // for, or that carries another key's id.
 func ParseKeys(data []byte) (*KeySet, error) {
 	var doc keyDocument
-	err := stream.Decode(bytes.NewReader(data), maxPaper, &doc)
+	err := stream.Decode(data, maxPaper, &doc)
 	set := new(KeySet)
 	if err == nil {
 		err = doc.addTo(set)

@@ -33,27 +33,16 @@ type paperReader struct {
 
 var paperTrees = sync.Pool{New: func() any { return new(canon.Tree) }}
 
-// parsePaper parses data into t. Text that may start with a byte order mark
-// takes the longer way, whose buffers cost more than a whole paper does.
-func parsePaper(t *canon.Tree, data []byte) (v canon.Value, err error) {
-	if len(data) == 0 || data[0] >= 0x80 || len(data) > maxPaper {
-		v, err = stream.Document(bytes.NewReader(data), maxPaper)
-	} else {
-		v, err = t.Parse(data)
-	}
-	if err == nil && v.Kind() != '{' {
-		err = canon.Errorf("a JSON object was expected, but this is %s", canon.KindName(v.Kind()))
-	}
-	return v, err
-}
-
 func (r *paperReader) read(data []byte) error {
 	t := paperTrees.Get().(*canon.Tree)
 	defer paperTrees.Put(t)
 	t.Reset()
-	top, err := parsePaper(t, data)
+	top, err := stream.Parse(t, data, maxPaper)
 	if err != nil {
 		return err
+	}
+	if top.Kind() != '{' {
+		return canon.Errorf("a JSON object was expected, but this is %s", canon.KindName(top.Kind()))
 	}
 	if err := r.answer(top); err != nil {
 		return err

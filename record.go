@@ -1,7 +1,6 @@
 package apir
 
 import (
-	"bytes"
 	"fmt"
 	"time"
 
@@ -89,7 +88,7 @@ func (e *Entry) marshal() ([]byte, error) {
 
 // parse reads the row from the text of one entry.
 func (r *row) parse(text []byte) error {
-	v, err := stream.Document(bytes.NewReader(text), stream.MaxRecord)
+	v, err := stream.Parse(new(canon.Tree), text, stream.MaxRecord)
 	if err != nil {
 		return err
 	}

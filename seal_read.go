@@ -1,7 +1,6 @@
 package apir
 
 import (
-	"bytes"
 	"fmt"
 	"strings"
 	"time"
@@ -63,7 +62,7 @@ type sealProof struct {
 }
 
 func readSeal(data []byte) (*sealProof, error) {
-	v, err := stream.Document(bytes.NewReader(data), maxProofSize)
+	v, err := stream.Parse(new(canon.Tree), data, maxProofSize)
 	if err != nil {
 		return nil, err
 	}

@@ -1,7 +1,6 @@
 package apir
 
 import (
-	"bytes"
 	"crypto/x509"
 	"encoding/base64"
 	"fmt"
@@ -52,7 +51,7 @@ func (s *Stamp) UnmarshalJSON(data []byte) error {
 }
 
 func readStampAnswer(data []byte) (*Stamp, error) {
-	v, err := stream.Document(bytes.NewReader(data), maxProofSize)
+	v, err := stream.Parse(new(canon.Tree), data, maxProofSize)
 	if err != nil {
 		return nil, err
 	}

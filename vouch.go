@@ -106,15 +106,15 @@ func (b *book) matchCovers(vouchers map[*chain][]voucher) {
 				continue
 			}
 			found = true
-			// An authority's date is usually cut to the second.
-			if seen.unixTime <= c.date.Unix() {
+			written := time.Unix(seen.unixTime, 0)
+			if !stampedBefore(written, c.date) {
 				vouchers[seen.chain] = append(vouchers[seen.chain], voucher{seen.sequence, c.date})
 				continue
 			}
 			b.report.Add(Finding{
 				Code: "entry_after_stamp", Class: ErrTampered, Place: c.place, Chain: seen.chain.ID, Sequence: &seen.sequence,
 				Message:  "the entry claims a time after the stamp that covers it",
-				Expected: "no later than " + dateText(c.date), Found: dateText(time.Unix(seen.unixTime, 0)),
+				Expected: "no later than " + dateText(c.date), Found: dateText(written),
 			})
 		}
 		if !found {
@@ -284,10 +284,10 @@ func (b *book) summary(what string) string {
 		dated, covered = dated+c.Dated.Count(), covered+c.Vouched.Count()
 	}
 	text := fmt.Sprintf("%s: %s of %s", what, countText(b.count, "entry", "entries"), countText(int64(len(b.chains)), "agent", "agents"))
-	switch {
-	case covered == 0:
+	switch covered {
+	case 0:
 		return text + ", none vouched for."
-	case covered == dated:
+	case dated:
 		return fmt.Sprintf("%s, %d dated and %d undated.", text, dated, b.count-dated)
 	}
 	return fmt.Sprintf("%s, %d vouched for and %d not.", text, covered, b.count-covered)

@@ -49,12 +49,7 @@ func TestCheckLive(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Files: []string{filepath.Join("testdata", "check.txtar")},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			// status N ARGS runs apir, which must exit with N.
-			"status": func(ts *testscript.TestScript, _ bool, args []string) {
-				if err := ts.Exec("apir", args[1:]...); err == nil || err.Error() != "exit status "+args[0] {
-					ts.Fatalf("want exit status %s, got %v", args[0], err)
-				}
-			},
+			"status": status,
 		},
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("URL", server.URL)

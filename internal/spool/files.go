@@ -39,7 +39,7 @@ func claim(dir, agent string, empty bool) error {
 		Format string `json:"format"`
 		Agent  string `json:"agent_id"`
 	}
-	switch err := stream.Decode(bytes.NewReader(data), 1<<16, &owner); {
+	switch err := stream.Decode(data, 1<<16, &owner); {
 	case err != nil:
 		return fmt.Errorf("%s: %w", ownerFile, err)
 	case owner.Format != format:

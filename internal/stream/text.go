@@ -10,27 +10,39 @@ import (
 	"github.com/apir/apir/internal/canon"
 )
 
-// Text returns r as UTF-8: a byte order mark is dropped, and UTF-16 that
-// starts with one is decoded. Everything in this package reads through it.
+// toUTF8 drops a byte order mark, and decodes UTF-16 that starts with one.
+// Everything in this package reads through it.
+func toUTF8() transform.Transformer { return unicode.BOMOverride(transform.Nop) }
+
+// Text returns r as UTF-8, without a byte order mark.
 func Text(r io.Reader) io.Reader {
-	return transform.NewReader(bufio.NewReaderSize(r, 32<<10), unicode.BOMOverride(transform.Nop))
+	return transform.NewReader(bufio.NewReaderSize(r, 32<<10), toUTF8())
 }
 
-// Document parses all of r, at most limit bytes of text, as one JSON value.
-func Document(r io.Reader, limit int) (canon.Value, error) {
-	data, err := io.ReadAll(io.LimitReader(Text(r), int64(limit)+1))
-	if err != nil {
-		return canon.Value{}, err
-	}
+// Parse adds a file of one JSON value, at most limit bytes long, to a tree.
+func Parse(tree *canon.Tree, data []byte, limit int) (canon.Value, error) {
 	if len(data) > limit {
 		return canon.Value{}, tooLong("the document", limit)
 	}
-	return canon.Parse(data)
+	text, _, err := transform.Bytes(toUTF8(), data)
+	if err != nil {
+		return canon.Value{}, canon.Errorf("the text cannot be decoded: %v", err)
+	}
+	return tree.Parse(text)
 }
 
-// Decode unmarshals a [Document] into out, as [canon.Value.Decode] does.
-func Decode(r io.Reader, limit int, out any) error {
-	v, err := Document(r, limit)
+// Document is [Parse] for a reader, into a tree of its own.
+func Document(r io.Reader, limit int) (canon.Value, error) {
+	data, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
+	if err != nil {
+		return canon.Value{}, err
+	}
+	return Parse(new(canon.Tree), data, limit)
+}
+
+// Decode unmarshals a file that [Parse] reads, as [canon.Value.Decode] does.
+func Decode(data []byte, limit int, out any) error {
+	v, err := Parse(new(canon.Tree), data, limit)
 	if err != nil {
 		return err
 	}
