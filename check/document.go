@@ -231,18 +231,27 @@ var chainsIn = [stateCount]string{
 func viewOf(c *apir.Chain) chainView {
 	parts := chainParts(c)
 	if rest := undated(c); len(rest) > 0 {
-		parts = append(parts, fmt.Sprintf("not vouched for %v", rest))
+		parts = append(parts, chainPart{"not vouched for", rest})
 	}
-	states := strings.Join(parts, "; ") + "."
-	v := chainView{c, fmt.Sprintf("%d entries", c.Entries), strings.ToUpper(states[:1]) + states[1:]}
-	if c.Entries == 1 {
-		v.Count = "1 entry"
+	var states []string
+	for _, p := range parts {
+		if p.label == "dated" && !c.Date.IsZero() {
+			p.label += " by " + c.Date.UTC().Format(dateLayout)
+		}
+		states = append(states, fmt.Sprintf("%s: %s %v.", capital(p.label), entryNoun(p.ranges.Count()), p.ranges))
 	}
-	if !c.Date.IsZero() {
-		v.States += " Stamped " + c.Date.UTC().Format(dateLayout) + "."
-	}
-	return v
+	return chainView{c, fmt.Sprint(c.Entries, " ", entryNoun(c.Entries)), strings.Join(states, " ")}
 }
+
+func entryNoun(n int64) string {
+	if n == 1 {
+		return "entry"
+	}
+	return "entries"
+}
+
+// capital starts a phrase of our own with a capital letter.
+func capital(phrase string) string { return strings.ToUpper(phrase[:1]) + phrase[1:] }
 
 // key returns the looks that the record's chains use when drawn in n cells.
 func (r *record) key(n uint64) (used []look) {

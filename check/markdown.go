@@ -108,7 +108,11 @@ func (m *markdown) overview(o *overview) {
 
 func (m *markdown) record(r *record) {
 	m.block(m.level[1:] + " " + r.Word + ": " + code(r.Name))
-	m.paragraphs(r.Date, cmp.Or(r.Summary, r.Problem), r.Meaning)
+	m.paragraphs(r.Date, r.Summary)
+	if r.Problem != "" {
+		m.paragraphs("Why: " + r.Problem)
+	}
+	m.paragraphs(r.Meaning)
 	m.list("What to do", r.Advice)
 	if len(r.Chains) > 0 {
 		m.chains(r)

@@ -230,25 +230,26 @@ func chainText(c *apir.Chain) string {
 	if c.ID != "" {
 		text = c.ID + ": " + text
 	}
-	return strings.Join(append([]string{text}, chainParts(c)...), "; ")
+	for _, part := range chainParts(c) {
+		text += fmt.Sprintf("; %s %v", part.label, part.ranges)
+	}
+	return text
 }
 
-// chainParts names the entries of a chain that are in each state.
-func chainParts(c *apir.Chain) (parts []string) {
+// A chainPart is the entries of a chain that are in one state.
+type chainPart struct {
+	label  string
+	ranges apir.Ranges
+}
+
+// chainParts returns the parts that are not empty.
+func chainParts(c *apir.Chain) []chainPart {
 	vouched := c.Vouched
 	if slices.Equal(vouched, c.Dated) {
 		vouched = nil
 	}
-	for _, part := range []struct {
-		label  string
-		ranges apir.Ranges
-	}{
+	return slices.DeleteFunc([]chainPart{
 		{"dated", c.Dated}, {"vouched for", vouched}, {"changed", c.Tampered},
 		{"link broken at", c.BrokenLinks}, {"missing", c.Missing}, {"repeated", c.Repeated},
-	} {
-		if len(part.ranges) > 0 {
-			parts = append(parts, fmt.Sprintf("%s %v", part.label, part.ranges))
-		}
-	}
-	return parts
+	}, func(p chainPart) bool { return len(p.ranges) == 0 })
 }

@@ -72,7 +72,11 @@ only Consistent, and 2 for bad usage or a path that cannot be opened.`,
 		opts.FailFast, opts.HashInput, opts.Progress = *failFast, *asJSON || report != nil, draw
 		batch, verdict := check.VerifyAll(cmd.Context(), inputs, opts)
 		erase()
-		batch.Command = slices.Concat([]string{"apir", "verify"}, trust.words(), paths)
+		batch.Command = append([]string{"apir", "verify"}, trust.words()...)
+		if cmd.ArgsLenAtDash() >= 0 {
+			batch.Command = append(batch.Command, "--")
+		}
+		batch.Command = append(batch.Command, paths...)
 		saved := report.save(batch)
 
 		switch out := cmd.OutOrStdout(); {

@@ -32,12 +32,14 @@ func main() {
 func run(job js.Value, progress func(done, total int64)) (html, markdown []byte, err error) {
 	opts := check.Options{HashInput: true, Progress: progress}
 	command := []string{"apir", "verify"}
+	var labels []string // each flag, then what the page calls it
 	for _, given := range elements(job.Get("settings")) {
 		words, err := apply(&opts, given)
 		if err != nil {
 			return nil, nil, err
 		}
 		command = append(command, words...)
+		labels = append(labels, "--"+given.Get("flag").String(), "the setting “"+given.Get("label").String()+"”")
 	}
 	var inputs []check.Input
 	for _, item := range elements(job.Get("items")) {
@@ -50,6 +52,12 @@ func run(job js.Value, progress func(done, total int64)) (html, markdown []byte,
 	}
 	batch, _ := check.VerifyAll(context.Background(), inputs, opts) // the report gives every verdict
 	batch.Command = command
+	relabel := strings.NewReplacer(labels...)
+	for i, r := range batch.Results {
+		if r.Unchecked != nil {
+			batch.Results[i].Unchecked = errors.New(relabel.Replace(r.Unchecked.Error()))
+		}
+	}
 	var page, text bytes.Buffer
 	err = errors.Join(batch.WriteHTML(&page), batch.WriteMarkdown(&text))
 	return page.Bytes(), text.Bytes(), err
