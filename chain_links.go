@@ -131,7 +131,7 @@ func (k *linker) checkLegacy(c *chain, l *link) {
 	if l.storedOK {
 		f.Expected = hashText(l.stored)
 	}
-	if holdsNumber(l.fields[fieldData]) {
+	if l.fields[fieldData].HasNumber(func([]byte) bool { return true }) {
 		f.Advice = floatAdvice
 	}
 	k.report.Add(f)
@@ -139,20 +139,6 @@ func (k *linker) checkLegacy(c *chain, l *link) {
 
 var floatAdvice = advice[ErrTampered] +
 	" If the file was saved again by a program that reads numbers as floating point (88.00 becomes 88), that may be why."
-
-func holdsNumber(v canon.Value) bool {
-	for _, member := range v.Members() {
-		if holdsNumber(member) {
-			return true
-		}
-	}
-	for element := range v.Elements() {
-		if holdsNumber(element) {
-			return true
-		}
-	}
-	return v.Kind() == '0'
-}
 
 func hashText(h chainHash) string { return hex.EncodeToString(h[:]) }
 

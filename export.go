@@ -248,16 +248,14 @@ var errExportChanged = errors.New("apir: the export changed after it was verifie
 // entries in the file's order. It yields only bytes that were verified: if the
 // file has changed, it ends with an error before the first changed entry.
 func (v *VerifiedExport) Entries(ctx context.Context) iter.Seq2[CheckedEntry, error] {
-	return func(yield func(CheckedEntry, error) bool) {
+	type result struct {
+		entry Entry
+		err   error
+	}
+	return stream.Seq(func(emit func(CheckedEntry) error) error {
 		if v == nil || v.open == nil {
-			yield(CheckedEntry{}, errors.New("apir: the export was not verified"))
-			return
+			return errors.New("apir: the export was not verified")
 		}
-		type result struct {
-			entry Entry
-			err   error
-		}
-		stopped := errors.New("stopped")
 		job := stream.Job[result]{
 			Work: func(rec stream.Record, out *result, scratch []byte) []byte {
 				var r row
@@ -267,31 +265,33 @@ func (v *VerifiedExport) Entries(ctx context.Context) iter.Seq2[CheckedEntry, er
 				return scratch
 			},
 			Emit: func(_ stream.Record, out *result) error {
-				if e := out.entry; out.err == nil && !yield(CheckedEntry{e, v.vouched[e.AgentID].Contains(e.Sequence)}, nil) {
-					return stopped
+				if out.err != nil {
+					return out.err
 				}
-				return out.err
+				return emit(CheckedEntry{out.entry, v.vouched[out.entry.AgentID].Contains(out.entry.Sequence)})
 			},
 		}
-		err := v.open.with(func(files archive.Files) error {
-			file, ok := files[eventsFile]
-			if !ok {
+		return v.reread(func(r io.Reader) error {
+			_, err := job.Member(ctx, r, "events")
+			return err
+		})
+	})
+}
+
+// reread lets use read events.json, as far as it is what was verified.
+func (v *VerifiedExport) reread(use func(io.Reader) error) error {
+	return v.open.with(func(files archive.Files) error {
+		file, ok := files[eventsFile]
+		if !ok {
+			return errExportChanged
+		}
+		blocks := v.blocks
+		return readHashed(file, func(_ []byte, sum chainHash) error {
+			if len(blocks) == 0 || sum != blocks[0] {
 				return errExportChanged
 			}
-			blocks := v.blocks
-			return readHashed(file, func(_ []byte, sum chainHash) error {
-				if len(blocks) == 0 || sum != blocks[0] {
-					return errExportChanged
-				}
-				blocks = blocks[1:]
-				return nil
-			}, func(r io.Reader) error {
-				_, err := job.Member(ctx, r, "events")
-				return err
-			})
-		})
-		if err != nil && !errors.Is(err, stopped) {
-			yield(CheckedEntry{}, err)
-		}
-	}
+			blocks = blocks[1:]
+			return nil
+		}, use)
+	})
 }

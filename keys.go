@@ -2,16 +2,15 @@ package apir
 
 import (
 	"cmp"
-	"crypto/ecdh"
 	"crypto/ed25519"
 	"encoding/base64"
-	"math/big"
 	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/apir/apir/internal/canon"
+	"github.com/apir/apir/internal/edkey"
 	"github.com/apir/apir/internal/stream"
 )
 
@@ -183,7 +182,7 @@ func (s *KeySet) add(k jwk) error {
 	case slices.Contains(s.keys, key):
 	case k.Private != nil:
 		return canon.Errorf("the key %q comes with its private half, so whoever has read this file can sign with it", name)
-	case weak(key.public):
+	case edkey.Check(key.public[:]) != nil:
 		return canon.Errorf("the key %q is a weak key, for which anyone can make signatures", name)
 	case strings.HasPrefix(key.id, keyIDPrefix) && key.id != ownID:
 		return canon.Errorf("the key id %q belongs to another key: this one's is %s", name, ownID)
@@ -193,34 +192,6 @@ func (s *KeySet) add(k jwk) error {
 		s.keys = append(s.keys, key)
 	}
 	return nil
-}
-
-// weak reports whether a public key is a point of small order, under which
-// ed25519.Verify accepts signatures made without any secret. X25519 refuses
-// exactly those points, so it is asked about the same point on its own curve.
-func weak(public [ed25519.PublicKeySize]byte) bool {
-	one := big.NewInt(1)
-	p := new(big.Int).Sub(new(big.Int).Lsh(one, 255), big.NewInt(19))
-	public[31] &= 0x7f // the sign of x
-	slices.Reverse(public[:])
-	y := new(big.Int).SetBytes(public[:])
-
-	u := new(big.Int).Sub(one, y) // u = (1+y) / (1-y)
-	if u.ModInverse(u.Mod(u, p), p) == nil {
-		return true
-	}
-	u.Mul(u, y.Add(y, one)).Mod(u, p).FillBytes(public[:])
-	slices.Reverse(public[:])
-
-	point, err := ecdh.X25519().NewPublicKey(public[:])
-	if err != nil {
-		return true
-	}
-	scalar, err := ecdh.X25519().NewPrivateKey(make([]byte, 32))
-	if err == nil {
-		_, err = scalar.ECDH(point)
-	}
-	return err != nil
 }
 
 var base64URL = base64.RawURLEncoding.Strict()

@@ -23,7 +23,7 @@ func Records(ctx context.Context, r io.Reader) iter.Seq2[Record, error] {
 		skip   bool
 		err    error
 	}
-	return func(yield func(Record, error) bool) {
+	return stream.Seq(func(emit func(Record) error) error {
 		at := ""
 		job := stream.Job[result]{
 			Work: func(rec stream.Record, res *result, scratch []byte) []byte {
@@ -36,28 +36,22 @@ func Records(ctx context.Context, r io.Reader) iter.Seq2[Record, error] {
 			Emit: func(rec stream.Record, res *result) error {
 				switch {
 				case res.skip:
+					return nil
 				case res.err != nil:
 					at = placeOf(rec).String()
 					return res.err
-				case !yield(res.record, nil):
-					return errStop
 				}
-				return nil
+				return emit(res.record)
 			},
 		}
 		err := read(ctx, &job, r)
-		if err == nil || errors.Is(err, errStop) {
-			return
-		}
 		report := &apir.Report{Format: format, Summary: "The file could not be read as this format."}
-		if err = report.AddError(at, err); err == nil {
-			err = report.Conclude(false)
+		if err := report.AddError(at, err); err != nil {
+			return err
 		}
-		yield(Record{}, err)
-	}
+		return report.Conclude(false)
+	})
 }
-
-var errStop = errors.New("aat: stopped")
 
 // read runs a job over JSON Lines, which the workers can parse, or else over
 // an array or a run of indented values.

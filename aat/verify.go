@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/apir/apir"
+	"github.com/apir/apir/internal/edkey"
 	"github.com/apir/apir/internal/stream"
 	"github.com/apir/apir/internal/trail"
 )
@@ -79,8 +80,8 @@ type verifier struct {
 }
 
 func newVerifier(opts Options) (*verifier, error) {
-	if opts.PublicKey != nil && len(opts.PublicKey) != ed25519.PublicKeySize {
-		return nil, fmt.Errorf("aat: an Ed25519 public key has %d bytes, not %d", ed25519.PublicKeySize, len(opts.PublicKey))
+	if err := edkey.Check(opts.PublicKey); err != nil {
+		return nil, fmt.Errorf("aat: %w", err)
 	}
 	v := &verifier{
 		key: opts.PublicKey, heads: map[string]bool{}, after: strings.ToLower(opts.After),

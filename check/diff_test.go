@@ -3,14 +3,17 @@ package check_test
 import (
 	"archive/zip"
 	"bytes"
+	"context"
 	"fmt"
 	"io/fs"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/apir/apir"
 	"github.com/apir/apir/check"
+	"github.com/apir/apir/korg"
 )
 
 func zipFS(data []byte) fs.FS { return must(zip.NewReader(bytes.NewReader(data), int64(len(data)))) }
@@ -80,6 +83,22 @@ func TestContentHashes(t *testing.T) {
 	for _, want := range []apir.Digest{apir.Hash(saved), apir.Hash(must(apir.ToolBytes(call)))} {
 		if !slices.Contains(hashes, want.String()) {
 			t.Errorf("%v is not among %v", want, hashes)
+		}
+	}
+}
+
+// What the hooks write to a local ledger can be found by its content.
+func TestMatchesInLedger(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "ledger.jsonl")
+	ledger := must(korg.Open(t.Context(), path, korg.WriterOptions{}))
+	shout := apir.WrapTool(ledger.Sink("agent"), "shout", func(_ context.Context, in string) (string, error) { return strings.ToUpper(in), nil })
+	must(shout(t.Context(), "one"))
+	must(shout(t.Context(), "two"))
+	must(0, ledger.Close())
+	for content, want := range map[string]int64{"one": 1, "TWO": 2} {
+		l, _ := check.List(t.Context(), check.Path(path), check.Options{}, check.Filter{Hashes: must(check.ContentHashes(strings.NewReader(content)))})
+		if len(l.Entries) != 1 || l.Entries[0].Sequence != want {
+			t.Errorf("%s: got %+v, want entry %d", content, l.Entries, want)
 		}
 	}
 }

@@ -175,7 +175,7 @@ func listKorg(ctx context.Context, r io.Reader, visit func(Entry)) error {
 		result, _ := tree.Parse(e.Result)
 		entry := Entry{
 			Sequence: e.Number, Time: e.Time, Agent: e.Agent, Type: cmp.Or(e.Tool, e.Type), Summary: canon.Clip(e.Args),
-			Inputs: nonEmpty(string(args.Get("input_hash").Text())), Outputs: nonEmpty(string(result.Get("output_hash").Text())),
+			Inputs: nonEmpty(string(args.Get("input_sha256").Text())), Outputs: nonEmpty(string(result.Get("output_sha256").Text())),
 			Hash: e.EntryHash, prev: e.PrevHash, record: func() jsontext.Value { return e.JSON },
 		}
 		for _, p := range e.Payloads {

@@ -49,21 +49,6 @@ func oversized(literal []byte) bool {
 // floating reports whether korg's verifiers disagree on a number's spelling.
 func floating(literal []byte) bool { return !canon.Integer(literal) || string(literal) == "-0" }
 
-// holdsFloat reports whether there is such a number anywhere in v.
-func holdsFloat(v canon.Value) bool {
-	for _, member := range v.Members() {
-		if holdsFloat(member) {
-			return true
-		}
-	}
-	for element := range v.Elements() {
-		if holdsFloat(element) {
-			return true
-		}
-	}
-	return floating(v.Number())
-}
-
 // integer returns v if it is an integer that the format allows.
 func integer(v canon.Value) (int64, bool) {
 	if n, ok := v.Int(); ok && -maxInteger <= n && n <= maxInteger {

@@ -167,7 +167,7 @@ func (c *checker) checkContent(e *link) {
 	case e.Index == 0:
 		f.Message += ", or the ledger was not written with this HMAC key"
 	}
-	if holdsFloat(e.Value) {
+	if e.HasNumber(floating) {
 		f.Message += ", or a floating-point number in it was respelled, as 1.0 to 1"
 	}
 	// Under a key, the expected hash is just what a forger lacks.

@@ -149,7 +149,7 @@ func (v *verification) checkSignature(member string, message []byte) {
 		f.Message = fmt.Sprintf("the %s is of a kind that the format does not have", member)
 	case !signedBy(key, message, block.Get("sig").Text()):
 		f.Message = fmt.Sprintf("the %s does not hold: the %s was changed after it was signed", member, v.kind)
-		if v.kind == certificateKind && holdsFloat(v.envelope) {
+		if v.kind == certificateKind && v.envelope.HasNumber(floating) {
 			f.Message += ", or a floating-point number in it was respelled, as 1.0 to 1"
 		}
 	case pin != nil && !bytes.Equal(pin, key):

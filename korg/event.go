@@ -2,7 +2,6 @@ package korg
 
 import (
 	"context"
-	"errors"
 	"io"
 	"iter"
 	"math"
@@ -79,29 +78,28 @@ func Events(ctx context.Context, r io.Reader) iter.Seq2[Event, error] {
 		Event
 		hasSeq bool
 	}
-	return func(yield func(Event, error) bool) {
-		stopped := errors.New("stopped")
-		var numbers numbering
+	return stream.Seq(func(emit func(Event) error) error {
 		in, err := sniff(r)
-		if err == nil {
-			_, err = read(ctx, in, stream.Job[decoded]{
-				Work: func(rec stream.Record, d *decoded, scratch []byte) []byte {
-					d.Event = decodeEvent(rec.Value)
-					_, d.hasSeq = integer(rec.Get("seq_id"))
-					return scratch
-				},
-				Emit: func(_ stream.Record, d *decoded) error {
-					if d.Number = numbers.next(d.SeqID, d.hasSeq); !yield(d.Event, nil) {
-						return stopped
-					}
-					return nil
-				},
-			})
+		if err != nil {
+			return err
 		}
-		if err != nil && !errors.Is(err, stopped) {
-			yield(Event{}, refuse(err))
+		var numbers numbering
+		_, err = read(ctx, in, stream.Job[decoded]{
+			Work: func(rec stream.Record, d *decoded, scratch []byte) []byte {
+				d.Event = decodeEvent(rec.Value)
+				_, d.hasSeq = integer(rec.Get("seq_id"))
+				return scratch
+			},
+			Emit: func(_ stream.Record, d *decoded) error {
+				d.Number = numbers.next(d.SeqID, d.hasSeq)
+				return emit(d.Event)
+			},
+		})
+		if err != nil {
+			return refuse(err)
 		}
-	}
+		return nil
+	})
 }
 
 // refuse turns a fault in the JSON into an [*apir.Error]. Other errors pass.

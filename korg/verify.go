@@ -3,13 +3,13 @@ package korg
 import (
 	"context"
 	"crypto/ed25519"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
 
 	"github.com/apir/apir"
 	"github.com/apir/apir/internal/canon"
+	"github.com/apir/apir/internal/edkey"
 	"github.com/apir/apir/internal/trail"
 )
 
@@ -58,19 +58,11 @@ func (o Options) validate() error {
 		return errors.New("korg: the HMAC key is empty")
 	case o.HMACKey != nil && o.Certificate:
 		return errors.New("korg: a certificate cannot be keyed, so an HMAC key does not apply")
-	case o.PublicKey != nil && len(o.PublicKey) != ed25519.PublicKeySize:
-		return fmt.Errorf("korg: a public key is %d bytes, not %d", ed25519.PublicKeySize, len(o.PublicKey))
-	case o.PublicKey != nil && !trustworthy(o.PublicKey):
-		return errors.New("korg: the public key is a weak key, for which anyone can make signatures")
+	}
+	if err := edkey.Check(o.PublicKey); err != nil {
+		return fmt.Errorf("korg: %w", err)
 	}
 	return nil
-}
-
-// trustworthy reports whether an [apir.KeySet] would take the key. It refuses
-// those of small order, such as a placeholder of all zeros.
-func trustworthy(key ed25519.PublicKey) bool {
-	_, err := apir.ParseKeys(fmt.Appendf(nil, `{"keys":[{"kty":"OKP","crv":"Ed25519","x":%q}]}`, base64.RawURLEncoding.EncodeToString(key)))
-	return err == nil
 }
 
 // Verify checks a ledger (JSON Lines, an array, or one event), a receipt or a

@@ -103,6 +103,20 @@ func (v Value) Get(name string) (found Value) {
 	return found
 }
 
+// HasNumber reports whether v holds, at any depth, a number for which match is
+// true.
+func (v Value) HasNumber(match func(literal []byte) bool) bool {
+	if v.t == nil {
+		return false
+	}
+	for i, end := v.i, v.t.next(v.i); i < end; i++ {
+		if v.t.nodes[i].kind == '0' && match(v.t.scalar(i)) {
+			return true
+		}
+	}
+	return false
+}
+
 // Dropped counts the repeated members that LastWins has left out so far, from
 // all values of v's tree.
 func (v Value) Dropped() int {
