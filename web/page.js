@@ -181,17 +181,31 @@ function fromDrop(dropped) {
 /** @param {Event} event Whether it is aimed at a field that takes files itself. */
 const onFileField = (event) => event.target instanceof HTMLInputElement && event.target.type === "file";
 
-document.addEventListener("dragover", (event) => {
-  document.body.classList.toggle("dragging", !onFileField(event));
-  if (!onFileField(event)) event.preventDefault();
+// In a page opened from disk, Chromium lets no script list a dropped folder
+// whole: readEntries fails, and a directory handle leaves out names such as
+// "12:00.zip". So during a drag the folder picker covers the page, unseen, and
+// a lone folder is left for it to take.
+const folderPicker = element("folder", HTMLInputElement);
+
+for (const type of /** @type {const} */ (["dragenter", "dragover"])) {
+  document.addEventListener(type, (event) => {
+    if (!event.dataTransfer?.types.includes("Files")) return;
+    document.body.classList.add("dragging");
+    if (!onFileField(event)) event.preventDefault();
+  });
+}
+document.addEventListener("dragleave", (event) => {
+  if (!event.relatedTarget) document.body.classList.remove("dragging");
 });
-document.addEventListener("dragleave", () => document.body.classList.remove("dragging"));
 document.addEventListener("drop", (event) => {
   document.body.classList.remove("dragging");
-  if (onFileField(event)) return;
-  event.preventDefault();
   const dropped = [...(event.dataTransfer?.items ?? [])].filter((item) => item.kind === "file");
-  if (dropped.length === 0) return enter("problem", "That was not a file. Save the record to disk, and drop it from there.");
+  if (dropped.length === 0 || (onFileField(event) && event.target !== folderPicker)) return;
+  if (event.target === folderPicker && dropped.length === 1 && dropped[0].webkitGetAsEntry()?.isDirectory) {
+    items = undefined;
+    return enter("idle", "Waiting for the browser to list the folder. An empty one gives no report.");
+  }
+  event.preventDefault();
   items = Promise.all(dropped.map(fromDrop));
   check();
 });

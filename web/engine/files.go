@@ -46,8 +46,11 @@ func (b *blob) ReadAt(p []byte, offset int64) (n int, err error) {
 	return n, nil
 }
 
-var errUnreadable = errors.New("the browser could not read the file: it was moved or changed after it was chosen, " +
-	"or you may not open it. Choose it again")
+var (
+	errUnreadable = errors.New("the browser could not read the file: it was moved or changed after it was chosen, " +
+		"or you may not open it. Choose it again")
+	errUnlisted = errors.New("the browser would not open it. If it is a folder, drop it alone, or use “Choose a folder”")
+)
 
 func (b *blob) load(start int64) error {
 	size := int(min(sliceSize, b.size-start))
@@ -66,7 +69,6 @@ type node struct {
 	name     string
 	file     js.Value
 	children map[string]*node // nil for a file
-	broken   bool             // the browser could not open or list it
 }
 
 // newTree returns a folder that holds only the item.
@@ -81,12 +83,12 @@ func newNode(item js.Value) *node {
 		n.children = map[string]*node{}
 		for _, child := range elements(children) {
 			c := newNode(child)
-			// Two names that are not Unicode can reach here as one. Neither may be lost unnoticed.
-			c.broken = c.broken || n.children[c.name] != nil
+			if n.children[c.name] != nil { // names that are not Unicode can arrive as one
+				c = &node{name: c.name}
+			}
 			n.children[c.name] = c
 		}
 	}
-	n.broken = n.children == nil && !n.file.Truthy()
 	return n
 }
 
@@ -98,8 +100,8 @@ func (n *node) find(name string) (*node, error) {
 			}
 		}
 	}
-	if n.broken {
-		return nil, errUnreadable
+	if !n.IsDir() && !n.file.Truthy() {
+		return nil, errUnlisted
 	}
 	return n, nil
 }
