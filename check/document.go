@@ -94,7 +94,7 @@ func (b *Batch) document() *document {
 	}
 	o.Class = classOf(o.Word)
 	for _, class := range slices.Sorted(maps.Keys(s.Classes)) {
-		o.Classes = append(o.Classes, fmt.Sprintf("%s: %d", strings.ReplaceAll(string(class), "_", " "), s.Classes[class]))
+		o.Classes = append(o.Classes, fmt.Sprintf("%s (%d)", strings.ReplaceAll(string(class), "_", " "), s.Classes[class]))
 	}
 	results := slices.Clone(b.Results)
 	slices.SortStableFunc(results, func(x, y Result) int { return cmp.Compare(x.rank(), y.rank()) })

@@ -142,7 +142,7 @@ func largeBatch() *check.Batch {
 func TestReportOfLargeBatch(t *testing.T) {
 	b := largeBatch()
 	for kind, page := range reportsOf(t, b) {
-		wantInOrder(t, kind, page, "Failed 9998 verified, 1 only consistent, 1 failed.", "tampered: 1",
+		wantInOrder(t, kind, page, "Failed 9998 verified, 1 only consistent, 1 failed.", "tampered (1)",
 			"file-9999.zip", "it was edited", "file-9000.zip", "file-0.zip", "file-9998.zip", b.Results[9998].SHA256,
 			"and 9900 are not", "Findings", "Trusted, over all the files some root")
 		if len(page) > 4<<20 {

@@ -64,6 +64,7 @@ function enter(state, message) {
   document.title = title;
   document.body.dataset.state = state;
   statusLine.textContent = message;
+  if (state === "busy" || state === "problem") statusLine.parentElement?.scrollIntoView({ block: "nearest" });
 }
 
 /** @returns {Setting[]} */
@@ -107,8 +108,8 @@ function show(report) {
   shown = report;
   document.title = parsed.title;
   output.replaceChildren(...parsed.body.children);
-  // Someone who is filling in the settings keeps their place.
-  if (!form.contains(document.activeElement)) output.focus();
+  output.focus({ preventScroll: true });
+  output.querySelector("header")?.scrollIntoView({ block: "nearest" });
 }
 
 /** @type {(format: keyof Rendered, name: string, type: string) => void} */

@@ -6,15 +6,14 @@ import (
 	"archive/zip"
 	"bytes"
 	"context"
-	"crypto/ed25519"
 	"crypto/rand"
-	"encoding/hex"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -149,7 +148,7 @@ func TestPage(t *testing.T) {
 	d := newDesk(t, 12)
 	for name, test := range map[string]func(*testing.T, *desk){
 		"good": testGood, "tampered": testTampered, "markup": testMarkup, "policy": testPolicy, "folders": testFolders,
-		"unreadable": testUnreadable, "demands": testDemands, "keys": testKeys, "large": testLarge, "real seal": testRealSeal,
+		"unreadable": testUnreadable, "demands": testDemands, "vectors": testVectors, "large": testLarge, "real seal": testRealSeal,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, d) })
 	}
@@ -320,38 +319,32 @@ func testDemands(t *testing.T, d *desk) {
 	receipt, err := json.Marshal(apir.Receipt{AgentID: d.agent, Sequence: 13, ChainHash: apir.Hash("cut").String()})
 	must(t, err)
 	p.give("receipts", d.write(t, "receipts.jsonl", receipt)).shows("Failed", "receipt_missing")
+	p.after(func() { p.eval(`document.getElementById("clear").click()`) }).shows("Failed", "apir verify good.zip")
 	p.fill("at", "2026-03-05").shows("Not checked", "the setting “In date at” cannot apply to an APIR export")
 }
 
-func testKeys(t *testing.T, d *desk) {
-	passport, err := d.server.IssuePassport(apir.Passport{AgentID: d.agent})
+// Every vector of every format must get the verdict that the command gives it.
+func testVectors(t *testing.T, d *desk) {
+	dir, err := filepath.Abs("../testdata/vectors")
 	must(t, err)
-	text, err := json.Marshal(passport)
+	table, err := os.ReadFile(filepath.Join(dir, "expected.tsv"))
 	must(t, err)
+	verdicts := map[string]string{"pass": "Verified", "consistent": "Consistent", "fail": "Failed"}
 	p := d.page(t)
-	p.choose("keys", d.write(t, "jwks.json", d.server.JWKS()))
-	p.check(d.write(t, "passport.json", text))
-	p.fill("at", "2026-03-05").shows("Verified")
-	p.fill("at", "2030-01-01").shows("Failed")
-
-	public, private, err := ed25519.GenerateKey(nil)
-	must(t, err)
-	for _, tc := range []struct {
-		field, key string
-		opts       korg.WriterOptions
-	}{
-		{"pubkey", hex.EncodeToString(public), korg.WriterOptions{SigningKey: private}},
-		{"hmac-key", " canary key", korg.WriterOptions{HMACKey: []byte(" canary key")}},
-	} {
-		var ledger bytes.Buffer
-		w, err := korg.NewWriter(&ledger, tc.opts)
-		must(t, err)
-		_, err = w.Append(korg.Call{Agent: "agent", Tool: "search"})
-		must(t, err)
-		p.after(func() { p.eval(`document.getElementById("clear").click()`) })
-		p.check(d.write(t, tc.field+".jsonl", ledger.Bytes()))
-		p.fill(tc.field, tc.key).shows("Verified")
-		if strings.Contains(p.eval("output.innerHTML"), "canary") {
+	for _, line := range strings.Split(strings.TrimSpace(string(table)), "\n")[1:] {
+		row := strings.Split(line, "\t")
+		p.eval("items = undefined; form.reset()")
+		for pair := range slices.Chunk(strings.Fields(row[1]), 2) {
+			switch id := strings.TrimPrefix(pair[0], "--"); {
+			case id == "format": // the page always detects it
+			case p.eval("document.getElementById(%q).type", id) == "file":
+				p.choose(id, filepath.Join(dir, pair[1]))
+			default:
+				p.eval("document.getElementById(%q).value = %q", id, pair[1])
+			}
+		}
+		p.check(filepath.Join(dir, row[0])).shows(verdicts[row[2]], row[0])
+		if p.eval(`((key) => key != "" && output.innerHTML.includes(key))(document.getElementById("hmac-key").value)`) == "true" {
 			t.Error("the report shows the secret key")
 		}
 	}

@@ -44,6 +44,8 @@ func applyText(o *check.Options, flag, text string) (err error) {
 		o.Heads = append(o.Heads, text)
 	case "agent":
 		o.Agent = text
+	case "seal-id":
+		o.SealID = text
 	case "hmac-key":
 		o.HMACKey = check.Secret(text)
 	case "at":
