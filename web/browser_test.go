@@ -246,15 +246,6 @@ func (p *tab) press(key string) {
 	p.call("Input.dispatchKeyEvent", params{"type": "keyUp", "key": key, "code": key, "windowsVirtualKeyCode": code}, nil)
 }
 
-// capture returns what Page.captureScreenshot or Page.printToPDF makes.
-func (p *tab) capture(method string, with params) []byte {
-	var out struct {
-		Data []byte `json:"data"`
-	}
-	p.call(method, with, &out)
-	return out.Data
-}
-
 func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {

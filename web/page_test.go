@@ -47,11 +47,10 @@ func (d *desk) write(t testing.TB, name string, data []byte) string {
 	return d.path(name)
 }
 
-func (d *desk) export(t testing.TB, name string) []byte {
+func (d *desk) export(t testing.TB, name string) {
 	var data bytes.Buffer
 	must(t, d.server.Export(&data, apirtest.ExportOptions{Agents: []string{d.agent}}))
 	d.write(t, name, data.Bytes())
-	return data.Bytes()
 }
 
 func newDesk(t testing.TB, entries int) *desk {
