@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -74,7 +75,7 @@ const (
 
 // Diff verifies two copies of a record and compares their entries, by chain and
 // sequence number. What no entry's hash covers is not compared. It keeps 24
-// bytes for each entry, and reads the copies again if any changed.
+// bytes for each entry, and reads the copies again if one fails or any changed.
 //
 // The error is nil only if neither copy Failed and B agrees with A. A Difference
 // comes with any error, unless the copies could not be compared at all. A nil
@@ -95,10 +96,16 @@ func Diff(ctx context.Context, a, b Input, opts Options) (*Difference, error) {
 		do(sides[1])
 		wg.Wait()
 	}
-	both(func(s *side) { s.read(ctx, opts) })
-	for _, s := range sides {
-		if s.result.Report == nil || len(s.chains) == 0 {
-			return nil, fmt.Errorf("%s: %w", s.in.Name, s.result.err())
+	// Stored hashes stand for the content, unless a copy fails.
+	for _, byContent := range []bool{false, true} {
+		both(func(s *side) { s.read(ctx, opts, byContent) })
+		for _, s := range sides {
+			if s.result.Report == nil || len(s.chains) == 0 {
+				return nil, fmt.Errorf("%s: %w", s.in.Name, cmp.Or(s.result.err(), errNoEntries))
+			}
+		}
+		if sides[0].result.Report.Verdict != apir.Failed && sides[1].result.Report.Verdict != apir.Failed {
+			break
 		}
 	}
 	d := &Difference{A: sides[0].result, B: sides[1].result, Relation: Same}
@@ -128,6 +135,8 @@ func Diff(ctx context.Context, a, b Input, opts Options) (*Difference, error) {
 	}
 	return d, d.err()
 }
+
+var errNoEntries = errors.New("its entries cannot be listed")
 
 func (d *Difference) err() error {
 	for _, r := range []Result{d.A, d.B} {
@@ -185,7 +194,7 @@ func (s *side) hold() (release func(), err error) {
 // anyOrder renders a record so that the order of its members does not matter.
 var anyOrder = canon.Style{Compare: canon.CompareUTF16, LastWins: true}
 
-func (s *side) read(ctx context.Context, opts Options) {
+func (s *side) read(ctx context.Context, opts Options, byContent bool) {
 	s.chains = map[string]*outline{}
 	tree := canon.Tree{LoneSurrogates: true}
 	var text []byte
@@ -200,9 +209,11 @@ func (s *side) read(ctx context.Context, opts Options) {
 		} else if e.Sequence > c.last.Sequence {
 			c.last = e
 		}
-		tree.Reset()
-		v, _ := tree.Parse(e.record()) // it was read as JSON
-		text, _ = anyOrder.Append(text[:0], v)
+		if text = append(text[:0], e.Hash...); byContent || e.Hash == "" {
+			tree.Reset()
+			v, _ := tree.Parse(e.record()) // it was read as JSON
+			text, _ = anyOrder.Append(text[:0], v)
+		}
 		sum := sha256.Sum256(text)
 		c.marks = append(c.marks, mark{e.Sequence, [16]byte(sum[:])})
 	}}).check(ctx, s.in)
