@@ -167,15 +167,26 @@ func (b *Batch) WriteJSON(w io.Writer) error {
 		}
 		doc.Results = append(doc.Results, out)
 	}
-	return writeJSON(w, doc, jsontext.WithIndent("  "))
+	return writeJSON(w, doc)
 }
 
-// writeJSON writes v and a line feed. What JSON leaves unescaped but a terminal
-// would obey is escaped too.
-func writeJSON(w io.Writer, v any, opts ...json.Options) error {
-	text, err := json.Marshal(v, append(opts, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))...)
-	if err == nil {
-		_, err = w.Write(append(canon.PrintableJSON(text), '\n'))
+// newEncoder returns an encoder that ends each value with a line feed, and also
+// escapes what JSON allows in a string but a terminal would obey.
+func newEncoder(w io.Writer, opts ...json.Options) *jsontext.Encoder {
+	return jsontext.NewEncoder(printableJSON{w}, append(opts, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))...)
+}
+
+// A printableJSON is given whole tokens, so no character is split.
+type printableJSON struct{ io.Writer }
+
+func (w printableJSON) Write(p []byte) (int, error) {
+	if _, err := w.Writer.Write(canon.PrintableJSON(p)); err != nil {
+		return 0, err
 	}
-	return err
+	return len(p), nil
+}
+
+// writeJSON writes one indented document.
+func writeJSON(w io.Writer, v any) error {
+	return json.MarshalEncode(newEncoder(w, jsontext.WithIndent("  ")), v, json.Deterministic(true))
 }

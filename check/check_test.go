@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/ed25519"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -33,7 +34,8 @@ var samples = map[string]string{
 func trusting(format string) (o check.Options) {
 	switch format {
 	case "export", "seal", "anchor":
-		o.Roots = must(check.ReadRoots(bytes.NewReader(vector("root.pem"))))
+		o.Roots = x509.NewCertPool()
+		o.Roots.AppendCertsFromPEM(vector("root.pem"))
 	case "passport", "mandate":
 		o.Keys, o.At = must(apir.ParseKeys(vector("keys.json"))), written.AddDate(0, 0, 1)
 	case "korg", "korgcert", "aat":
@@ -193,7 +195,7 @@ func TestBatch(t *testing.T) {
 func FuzzAnyFile(f *testing.F) {
 	formats := check.Formats()
 	genuine, options := map[string]bool{}, map[string]check.Options{}
-	key := func(e check.Entry) string {
+	key := func(e *check.Entry) string {
 		v := e.Record.Clone()
 		_ = v.Canonicalize(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 		return strings.ToLower(string(v))

@@ -3,9 +3,8 @@ package check
 import (
 	"bufio"
 	"cmp"
+	"fmt"
 	"io"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/apir/apir"
 )
@@ -26,7 +25,7 @@ func (d *Difference) WriteText(w io.Writer, colour bool) error {
 	p.line("%s.", d.sentence())
 	p.line("")
 	for i, r := range []*Result{&d.A, &d.B} {
-		p.WriteString([]string{"A is ", "B is "}[i])
+		fmt.Fprintf(p, "%c is ", "AB"[i])
 		p.brief(r)
 	}
 	for _, c := range d.Chains[:min(len(d.Chains), shownChains)] {
@@ -67,5 +66,5 @@ func (d *Difference) WriteJSON(w io.Writer) error {
 		Chains   []ChainDifference `json:"chains"`
 		A        named             `json:"a"`
 		B        named             `json:"b"`
-	}{1, d.Relation, d.Chains, named{d.A.Name, d.A.Report}, named{d.B.Name, d.B.Report}}, jsontext.WithIndent("  "))
+	}{1, d.Relation, d.Chains, named{d.A.Name, d.A.Report}, named{d.B.Name, d.B.Report}})
 }

@@ -15,6 +15,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/apir/apir/internal/canon"
 	"github.com/apir/apir/internal/stream"
 )
@@ -71,7 +73,7 @@ func ContentHashes(r io.Reader) ([]string, error) {
 type Listing struct {
 	Result Result
 	// Entries are in order of time, then as in their chain.
-	Entries []Entry
+	Entries []*Entry
 	// Total counts the entries before filtering.
 	Total int
 }
@@ -87,7 +89,7 @@ func List(ctx context.Context, in Input, opts Options, filter Filter) (*Listing,
 				e.Record = e.record()
 			}
 			e.record = nil
-			l.Entries = append(l.Entries, e)
+			l.Entries = append(l.Entries, new(e))
 		}
 	}}
 	if l.Result = o.check(ctx, in); l.Result.Report == nil {
@@ -95,17 +97,17 @@ func List(ctx context.Context, in Input, opts Options, filter Filter) (*Listing,
 		return l, l.Result.Unchecked
 	}
 	setState := states(l.Result.Report)
-	for i := range l.Entries {
-		setState(&l.Entries[i])
+	for _, e := range l.Entries {
+		setState(e)
 	}
-	order := func(a, b Entry) int {
+	order := func(a, b *Entry) int {
 		if c := a.Time.Compare(b.Time); c != 0 {
 			return c
 		}
 		return cmp.Or(strings.Compare(a.Chain, b.Chain), cmp.Compare(a.Sequence, b.Sequence))
 	}
 	// Where some entries have no time, only the file's order makes a timeline.
-	if !slices.ContainsFunc(l.Entries, func(e Entry) bool { return e.Time.IsZero() }) {
+	if !slices.ContainsFunc(l.Entries, func(e *Entry) bool { return e.Time.IsZero() }) {
 		slices.SortFunc(l.Entries, order)
 	}
 	return l, l.Result.err()
@@ -113,9 +115,10 @@ func List(ctx context.Context, in Input, opts Options, filter Filter) (*Listing,
 
 // WriteJSON writes the entries as JSON Lines.
 func (l *Listing) WriteJSON(w io.Writer) error {
-	out := bufio.NewWriter(w)
-	for i := range l.Entries {
-		if err := writeJSON(out, &l.Entries[i]); err != nil {
+	out := bufio.NewWriterSize(w, 64<<10)
+	enc := newEncoder(out)
+	for _, e := range l.Entries {
+		if err := json.MarshalEncode(enc, e); err != nil {
 			return err
 		}
 	}
@@ -144,26 +147,26 @@ func (l *Listing) WriteText(w io.Writer, colour bool) error {
 	}
 	heading := [6]string{"STATE", "TIME (UTC)", "AGENT", "ENTRY", "TYPE", "SUMMARY"}
 	widths := [5]int{5, 10, 5, 5, 4}
-	for i := range l.Entries {
-		e := &l.Entries[i]
+	for _, e := range l.Entries {
 		for column, width := range [5]int{len(e.State), len(time.DateTime), len(e.Agent), len(strconv.FormatInt(e.Sequence, 10)), len(e.Type)} {
-			widths[column] = max(widths[column], min(width, 40))
+			widths[column] = max(widths[column], min(width, maxColumn))
 		}
 	}
-	out := bufio.NewWriter(w)
-	write := func(row [6]string) {
+	out := bufio.NewWriterSize(w, 64<<10)
+	write := func(line []byte, row [6]string) {
 		for column, width := range widths {
 			cell := canon.Printable(canon.Clip(row[column]))
-			out.WriteString(cell)
-			out.WriteString(strings.Repeat(" ", 2+max(0, width-utf8.RuneCountInString(cell))))
+			line = append(append(line, cell...), padding[:2+max(0, width-utf8.RuneCountInString(cell))]...)
 		}
-		out.WriteString(canon.Printable(row[5]))
-		out.WriteByte('\n')
+		_, _ = out.Write(append(append(line, canon.Printable(row[5])...), '\n')) // Flush reports an error
 	}
-	out.WriteByte('\n')
-	write(heading)
-	for i := range l.Entries {
-		write(cells(&l.Entries[i]))
+	write([]byte("\n"), heading)
+	for _, e := range l.Entries {
+		write(out.AvailableBuffer(), cells(e))
 	}
 	return out.Flush()
 }
+
+const maxColumn = 40
+
+var padding = strings.Repeat(" ", maxColumn+2)

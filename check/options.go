@@ -3,15 +3,11 @@ package check
 import (
 	"crypto/ed25519"
 	"crypto/x509"
-	"encoding/pem"
-	"errors"
 	"fmt"
-	"io"
 	"strings"
 	"time"
 
 	"github.com/apir/apir"
-	"github.com/apir/apir/internal/stream"
 	"github.com/apir/apir/korg"
 )
 
@@ -110,46 +106,6 @@ func (s setting) String() string {
 		}
 	}
 	return strings.Join(flags, " and ")
-}
-
-// ReadRoots reads the PEM certificates of trusted timestamp authorities.
-func ReadRoots(r io.Reader) (*x509.CertPool, error) {
-	rest, err := io.ReadAll(io.LimitReader(stream.Text(r), stream.MaxRecord))
-	if err != nil {
-		return nil, err
-	}
-	pool, count := x509.NewCertPool(), 0
-	for {
-		var block *pem.Block
-		if block, rest = pem.Decode(rest); block == nil {
-			break
-		}
-		if block.Type != "CERTIFICATE" {
-			continue
-		}
-		count++
-		cert, err := x509.ParseCertificate(block.Bytes)
-		if err != nil {
-			return nil, fmt.Errorf("certificate %d: %w", count, err)
-		}
-		pool.AddCert(cert)
-	}
-	if count == 0 {
-		return nil, errors.New("it holds no PEM certificate, which starts with a line -----BEGIN CERTIFICATE-----")
-	}
-	return pool, nil
-}
-
-// ParseTime reads an RFC 3339 time, the same with a space for the T, or a time
-// as reports print it. A date alone is the start of that day in UTC. Any other
-// time without a zone is ambiguous, and an error.
-func ParseTime(text string) (time.Time, error) {
-	for _, layout := range []string{time.RFC3339, "2006-01-02 15:04:05Z07:00", "2006-01-02 15:04:05Z07", dateLayout, time.DateOnly} {
-		if t, err := time.Parse(layout, text); err == nil && !t.IsZero() {
-			return t.UTC(), nil
-		}
-	}
-	return time.Time{}, fmt.Errorf("%q is not a time such as 2026-09-19T00:00:00Z, or a date such as 2026-09-19", text)
 }
 
 const dateLayout = "2006-01-02 15:04:05 UTC"

@@ -12,6 +12,7 @@ import (
 	"github.com/apir/apir"
 	"github.com/apir/apir/check"
 	"github.com/apir/apir/internal/canon"
+	"github.com/apir/apir/internal/setting"
 )
 
 // checkTimeout bounds each request of a command that a person is waiting for.
@@ -36,22 +37,25 @@ Failed or APIR does not show it, and 2 for bad usage or if APIR gives no answer.
 	}
 	guard := apir.GuardOptions{Timeout: checkTimeout}
 	flags := addFlags(cmd)
-	flags.once("agent", "demand that the passport is of the agent with this `ID`", func(string) error { return nil })
-	flags.once("keys", "trust the JWK Set or DID document in `FILE`, instead of fetching the keys", flags.text(func(text []byte) (err error) {
-		guard.Keys, err = apir.ParseKeys(text)
-		return err
-	}))
+	flags.addSetting(setting.Named("agent"))
+	keys := setting.Named("keys")
+	keys.Usage = "trust the JWK Set or DID document in `FILE`, instead of fetching the keys"
+	flags.addSetting(keys)
 	flags.once("url", "ask the server at this `URL`, instead of https://apir.ai", func(string) error { return nil })
 	asJSON := cmd.Flags().Bool("json", false, "print the result as JSON")
 
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if _, err = flags.options(); err != nil {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		opts, err := flags.options()
+		if err != nil {
 			return err
+		}
+		if opts.Keys != nil {
+			guard.Keys = opts.Keys
 		}
 		if guard.Client, err = apir.NewClient(apir.ClientOptions{BaseURL: flags.value("url")}); err != nil {
 			return err
 		}
-		report, err := checkPassport(cmd.Context(), guard, args[0], flags.value("agent"))
+		report, err := checkPassport(cmd.Context(), guard, args[0], opts.Agent)
 		if err != nil {
 			return err
 		}

@@ -1,24 +1,17 @@
 package main
 
 import (
-	"bytes"
-	"cmp"
-	"crypto/ed25519"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/apir/apir"
 	"github.com/apir/apir/check"
-	"github.com/apir/apir/internal/stream"
-	"github.com/apir/apir/korg"
+	"github.com/apir/apir/internal/setting"
 )
 
 // checkFlags are the flags that verify, show and diff share.
@@ -86,24 +79,10 @@ func (t *checkFlags) file(use func(io.Reader) error) func(string) error {
 	return func(path string) error { return withInput(t.cmd, path, use) }
 }
 
-func (t *checkFlags) text(use func([]byte) error) func(string) error {
-	return t.file(func(r io.Reader) error {
-		text, err := io.ReadAll(io.LimitReader(stream.Text(r), stream.MaxEnvelope+1))
-		return cmp.Or(err, use(text))
-	})
-}
-
 func instant(into *time.Time) func(string) error {
 	return func(text string) (err error) {
-		*into, err = check.ParseTime(text)
+		*into, err = setting.ParseTime(text)
 		return err
-	}
-}
-
-func assignTo(text *string) func(string) error {
-	return func(value string) error {
-		*text = value
-		return nil
 	}
 }
 
@@ -118,78 +97,27 @@ func (t *checkFlags) addAllowConsistent() {
 	t.cmd.Flags().BoolVar(&t.allowConsistent, "allow-consistent", false, "exit 0 for a record that nothing trusted vouches for")
 }
 
-// addTrust adds the flags that say what to trust and what to demand.
-func (t *checkFlags) addTrust() {
-	o := &t.opts
-	secret := func(key []byte) error {
-		switch {
-		case o.HMACKey != nil:
-			return errors.New("the key is already given another way")
-		case len(key) == 0:
-			return errors.New("the key is empty")
+// addTrust adds the flags that say what to trust and what to demand, but for
+// those named in except.
+func (t *checkFlags) addTrust(except ...string) {
+	for _, s := range setting.All {
+		if !slices.Contains(except, s.Flag) {
+			t.addSetting(s)
 		}
-		o.HMACKey = key
-		return nil
 	}
+}
 
-	t.once("format", "accept only the format `NAME`: "+strings.Join(check.Formats(), ", "), func(name string) error {
-		if o.Format = name; !slices.Contains(check.Formats(), name) {
-			return fmt.Errorf("%q is not one of %s", name, strings.Join(check.Formats(), ", "))
+func (t *checkFlags) addSetting(s setting.Setting) {
+	add := t.once
+	if s.Repeatable {
+		add = t.many
+	}
+	add(s.Flag, s.Usage, func(value string) error {
+		if s.FromFile == nil {
+			return s.FromText(&t.opts, value)
 		}
-		return nil
+		return withInput(t.cmd, value, func(r io.Reader) error { return s.FromFile(&t.opts, value, r) })
 	})
-	t.once("tsa-root", "trust the timestamp roots in the `PEM` file, instead of FreeTSA's", t.file(func(r io.Reader) (err error) {
-		o.Roots, err = check.ReadRoots(r)
-		return err
-	}))
-	t.once("keys", "trust the JWK Set or DID document in `FILE`, instead of APIR's key", t.text(func(text []byte) (err error) {
-		o.Keys, err = apir.ParseKeys(text)
-		return err
-	}))
-	t.once("pubkey", "demand a korg or aat signature by this Ed25519 key, in `HEX`", func(text string) (err error) {
-		if o.PublicKey, err = hex.DecodeString(text); err != nil || len(o.PublicKey) != ed25519.PublicKeySize {
-			return errors.New("an Ed25519 public key is 64 hex digits")
-		}
-		return nil
-	})
-	t.once("hmac-key", "the `KEY` of a keyed korg ledger; other users can see it in the process list", func(key string) error {
-		return secret([]byte(key))
-	})
-	t.once("hmac-key-file", "read that key from `FILE`, without a final line break", t.text(func(key []byte) error {
-		return secret(bytes.TrimSuffix(bytes.TrimSuffix(key, []byte("\n")), []byte("\r")))
-	}))
-	t.once("hmac-key-env", "read that key from the environment variable `NAME`", func(name string) error {
-		return secret([]byte(os.Getenv(name)))
-	})
-	t.many("head", "demand an entry with this `HASH`, saved elsewhere", appendTo(&o.Heads))
-	t.many("receipts", "demand the entries that a recorder kept receipts for in `FILE`", t.file(func(r io.Reader) error {
-		receipts, err := apir.ReadReceipts(r)
-		if o.Receipts = append(o.Receipts, receipts...); err == nil && len(receipts) == 0 {
-			return errors.New("it holds no receipts")
-		}
-		return err
-	}))
-	t.many("stamp", "also date an export with the stamp in `FILE`", t.text(func(text []byte) error {
-		s, err := apir.ParseStamp(text)
-		o.Stamps = append(o.Stamps, s)
-		return err
-	}))
-	t.once("anchors", "demand the korg events that the anchors in `FILE` name", t.file(func(r io.Reader) (err error) {
-		if o.Anchors, err = korg.ReadAnchors(r); err == nil && len(o.Anchors) == 0 {
-			return errors.New("it holds no anchors")
-		}
-		return err
-	}))
-	t.many("file", "demand that the file at `PATH` is on the seal", func(path string) (err error) {
-		if o.Files == nil {
-			o.Files = map[string]apir.Digest{}
-		}
-		o.Files[path], err = hashFile(t.cmd, path)
-		return err
-	})
-	t.once("seal-id", "demand the seal with this `ID`, known from elsewhere than the proof", assignTo(&o.SealID))
-	t.once("at", "judge a passport or a mandate at this `TIME`, instead of now", instant(&o.At))
-	t.once("dated-by", "demand a stamp made no later than this `TIME`", instant(&o.DatedBy))
 }
 
 // options applies the flags.
@@ -205,11 +133,7 @@ func (t *checkFlags) options() (check.Options, error) {
 // words returns the flags again, for a report to show, without a secret.
 func (t *checkFlags) words() (words []string) {
 	for _, g := range t.given {
-		if g.name == "hmac-key" {
-			words = append(words, "--hmac-key-env", "APIR_HMAC_KEY")
-		} else {
-			words = append(words, "--"+g.name, g.value)
-		}
+		words = append(words, setting.Words(g.name, g.value)...)
 	}
 	if t.allowConsistent {
 		words = append(words, "--allow-consistent")

@@ -38,7 +38,7 @@ It exits as verify does. With --matches it also exits 1 if no entry matches, and
 		return err
 	}))
 	cmd.Flags().BoolVar(&filter.Records, "json", false, "print the entries as JSON Lines, and the verdict on standard error")
-	flags.addTrust()
+	flags.addTrust("agent")
 	flags.addAllowConsistent()
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -65,7 +65,7 @@ It exits as verify does. With --matches it also exits 1 if no entry matches, and
 			complain(cmd.ErrOrStderr(), errors.New("no entry has that file's hash; it must be byte for byte what was recorded, down to a final line break"))
 			return exitFailed
 		}
-		if verdict == nil && !slices.ContainsFunc(listing.Entries, func(e check.Entry) bool { return e.State != check.Unvouched }) {
+		if verdict == nil && !slices.ContainsFunc(listing.Entries, func(e *check.Entry) bool { return e.State != check.Unvouched }) {
 			complain(cmd.ErrOrStderr(), errors.New("nothing vouches for the entries that match"))
 			if !flags.allowConsistent {
 				return exitConsistent

@@ -41,7 +41,6 @@ only Consistent, and 2 for bad usage or a path that cannot be opened.`,
 	}
 	trust := addFlags(cmd)
 	trust.addTrust()
-	trust.once("agent", "demand that the record is of the agent with this `ID`, and of no other", assignTo(&trust.opts.Agent))
 	trust.addAllowConsistent()
 	failFast := cmd.Flags().Bool("fail-fast", false, "stop at the first record that fails")
 	asJSON := cmd.Flags().Bool("json", false, "print the results as JSON")

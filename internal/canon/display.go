@@ -44,20 +44,21 @@ func Printable(s string) string {
 // PrintableJSON rewrites valid JSON so that it holds the same value, with what
 // [Printable] would escape in its strings written as \u escapes.
 func PrintableJSON(text []byte) []byte {
-	if belowDelete(text) {
+	var out []byte
+	start := 0
+	for i, r := range string(text) {
+		if r >= 0x7f && !strconv.IsGraphic(r) {
+			out = append(out, text[start:i]...)
+			for _, unit := range utf16.AppendRune(nil, r) {
+				out = appendUnit(out, rune(unit))
+			}
+			start = i + utf8.RuneLen(r)
+		}
+	}
+	if out == nil {
 		return text
 	}
-	out := make([]byte, 0, len(text))
-	for _, r := range string(text) {
-		if r < 0x7f || strconv.IsGraphic(r) {
-			out = utf8.AppendRune(out, r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			out = appendUnit(out, rune(unit))
-		}
-	}
-	return out
+	return append(out, text[start:]...)
 }
 
 // ShellLine joins a command's words, quoted for a POSIX shell and made printable.

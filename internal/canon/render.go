@@ -32,7 +32,10 @@ type Style struct {
 	MaxSize int
 }
 
-var sorted = Style{Compare: bytes.Compare}
+var (
+	asRead = Style{}
+	sorted = Style{Compare: bytes.Compare}
+)
 
 // Append appends the canonical text of v, leaving out the top-level members
 // named in omit. An absent value is rendered as null.

@@ -69,6 +69,7 @@ type Tree struct {
 	nodes   []node
 	text    []byte   // the scalars, with strings unescaped
 	stack   []uint32 // scratch: open containers, or the members being sorted
+	out     []byte   // scratch: text that is rendered and then dropped or copied
 	dropped int
 	dec     *jsontext.Decoder
 	in      bytes.Buffer

@@ -1,6 +1,7 @@
 package canon
 
 import (
+	"bytes"
 	"errors"
 	"iter"
 	"strconv"
@@ -128,14 +129,24 @@ func (v Value) Dropped() int {
 
 // Unique returns an error if an object repeats a name, at any depth.
 func (v Value) Unique() error {
-	_, err := sorted.Append(nil, v)
+	if v.t == nil {
+		return nil
+	}
+	var err error
+	v.t.out, err = sorted.Append(v.t.out[:0], v)
 	return err
 }
 
 // JSON returns v without whitespace, its members and numbers as written.
-func (v Value) JSON() jsontext.Value {
-	out, _ := new(Style).Append(nil, v) // the zero Style refuses nothing
-	return out
+func (v Value) JSON() jsontext.Value { return bytes.Clone(v.compact()) }
+
+// compact is JSON in the tree's own buffer.
+func (v Value) compact() []byte {
+	if v.t == nil {
+		return []byte("null")
+	}
+	v.t.out, _ = asRead.Append(v.t.out[:0], v) // the zero Style refuses nothing
+	return v.t.out
 }
 
 // Decode unmarshals v into out. A repeated name is an error, an unknown one is
@@ -144,7 +155,7 @@ func (v Value) Decode(out any) error {
 	if err := v.Unique(); err != nil {
 		return err
 	}
-	err := json.Unmarshal(v.JSON(), out, allowInvalid)
+	err := json.Unmarshal(v.compact(), out, allowInvalid)
 	if e, ok := errors.AsType[*json.SemanticError](err); ok {
 		where := Clip(string(e.JSONPointer))
 		if where == "" {
