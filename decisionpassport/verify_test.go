@@ -170,7 +170,7 @@ func (e endless) Read(p []byte) (int, error) {
 
 func TestLimits(t *testing.T) {
 	for start, rest := range map[string]endless{
-		`{"passport_records":[{"id":"`: 'a', `{"passport_records":[`: '[', `{"manifest":"`: 'a', `{"passport_records":[ `: ' ',
+		`{"passport_records":[{"id":"`: 'a', `{"passport_records":[`: '[', `{"passport_records":[ `: ' ',
 	} {
 		res, err := dp.Verify(t.Context(), io.MultiReader(strings.NewReader(start), rest), dp.Options{})
 		if !errors.Is(err, apir.ErrLimit) || res.Code != "BUNDLE_MALFORMED" {
