@@ -168,7 +168,8 @@ func TestStricterRules(t *testing.T) {
 func TestRepeatedNames(t *testing.T) {
 	for _, c := range []struct{ before, insert, want string }{
 		{`"amount"`, `"amount":1,`, "BUNDLE_MALFORMED R[0]"},
-		{`"amount"`, `"\u0061mount":1e999,`, "BUNDLE_MALFORMED R[0]"},
+		{`"amount"`, `"\u0061mount":1,`, "BUNDLE_MALFORMED R[0]"},
+		{`"amount"`, `"amount":1e999,`, "BUNDLE_MALFORMED $"},
 		{`"record_hash"`, `"record_hash":"",`, "BUNDLE_MALFORMED R[0]"},
 		{`"shop"`, `"amount":1,`, "HASH_MISMATCH R[0].payload_hash"}, // the last counts, as upstream has it
 		{`"passport_status"`, `"passport_status":"REVOKED",`, "BUNDLE_MALFORMED $"},

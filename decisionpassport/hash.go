@@ -89,7 +89,8 @@ var (
 	// exact is the canonical text, refusing what readers could disagree on:
 	// repeated names, and integers that rounding changes.
 	exact = canon.Style{Compare: canon.CompareUTF16, Number: appendExact}
-	// lenient is the canonical text of whatever JSON.parse accepts.
+	// lenient is the canonical text with the last of a repeated name, as
+	// JSON.parse has it.
 	lenient = canon.Style{Compare: canon.CompareUTF16, Number: canon.JCS.Number, LastWins: true}
 	// python is what upstream's Python port hashes instead, in files it wrote.
 	python = canon.Style{Compare: bytes.Compare, ASCII: true}

@@ -177,6 +177,10 @@ func TestLimits(t *testing.T) {
 			t.Errorf("%s%c...: got %v", start, rest, err)
 		}
 	}
+	envelope := "{" + strings.Repeat(`"a":"`+strings.Repeat("a", 4<<10)+`",`, 8<<10)
+	if _, err := dp.Verify(t.Context(), strings.NewReader(envelope), dp.Options{}); !errors.Is(err, apir.ErrLimit) {
+		t.Errorf("32 MiB outside the records: got %v", err)
+	}
 }
 
 func TestNoVerdictWithoutTheWholeInput(t *testing.T) {
