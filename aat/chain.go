@@ -63,7 +63,11 @@ func (v *verifier) check(ctx context.Context, l *line) error {
 		return nil
 	}
 	if !bytes.Equal(l.hash, l.sum[:]) {
-		l.differ("hash_mismatch", apir.ErrTampered, "the record's content does not give its hash", l.sum[:], l.hash)
+		message := "the record's content does not give its hash"
+		if !bytes.HasSuffix(l.Get("recorded_at").Text(), []byte("Z")) {
+			message += "; a time is hashed as it is spelt, so saving it again in another zone would do this"
+		}
+		l.differ("hash_mismatch", apir.ErrTampered, message, l.sum[:], l.hash)
 	}
 	if v.records > 0 && v.at.Sub(l.at) > maxSkew {
 		l.note("clock_skew", "the record is dated %v before the one that it follows", v.at.Sub(l.at))

@@ -110,6 +110,17 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
+// Log book entries and papers hash the instant; the other formats its spelling.
+func TestTimesRespelt(t *testing.T) {
+	for format, want := range map[string]string{"entries": "<nil>", "passport": "<nil>", "aat": "as it is spelt", "decision-passport": "as it is spelt"} {
+		respelt := bytes.ReplaceAll(vector(samples[format]), []byte(`0Z"`), []byte(`0+00:00"`))
+		_, err := check.Verify(t.Context(), input(respelt), trusting(format))
+		if bytes.Equal(respelt, vector(samples[format])) || !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: got %v, want %s", format, err, want)
+		}
+	}
+}
+
 func TestNotARecord(t *testing.T) {
 	for text, cause := range map[string]string{
 		"": "no JSON value", "hello": "neither a zip nor", "{}": "no known format", "[]": "no known format", "7": "no known format",

@@ -37,11 +37,6 @@ func File(name string, r io.ReaderAt, size int64) Input {
 	}}
 }
 
-// Folder returns the unpacked export in fsys.
-func Folder(name string, fsys fs.FS) Input {
-	return Input{name, func() (*content, error) { return &content{folder: fsys, close: func() {}}, nil }}
-}
-
 // Stream returns the input in r, which can be used once. A zip, which cannot be
 // read from its start, is first copied to a temporary file.
 func Stream(name string, r io.Reader) Input {

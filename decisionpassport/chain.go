@@ -159,6 +159,9 @@ func explainHashes(record canon.Value, c *checked) apir.Finding {
 	switch {
 	case c.payloadSum.is(m[mPayloadHash]):
 		f.Message = "the record was changed after it was written: its actor, action, time or another detail, or its payload together with payload_hash"
+		if at := m[mTimestamp].Text(); len(at) != len(timeLayout) || at[len("2006-01-02")] != 'T' || at[len(at)-1] != 'Z' {
+			f.Message += "; a time is hashed as it is spelt, and this one is not in the format's spelling"
+		}
 		f.Expected, f.Found = string(c.recordSum[:]), show(m[mRecordHash])
 	case c.recordSum.is(m[mRecordHash]):
 		f.Message = "the record's payload_hash is not that of its payload, though its record_hash holds: it was written wrongly, or changed and hashed again"

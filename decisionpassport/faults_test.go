@@ -78,6 +78,7 @@ func TestTampersAreExplained(t *testing.T) {
 	runFaults(t, []fault{
 		{"payload", func(d draft) { d.record(1)["payload"] = object{} }, "HASH_MISMATCH R[1].payload_hash", bad, "payload, or the hash stored for it, was changed"},
 		{"actor", func(d draft) { d.record(1)["actor_id"] = "x" }, "HASH_MISMATCH R[1].payload_hash", bad, "its actor, action, time"},
+		{"time respelt", func(d draft) { d.record(1)["timestamp_utc"] = "2026-01-15T12:00:00+00:00" }, "HASH_MISMATCH R[1].payload_hash", bad, "as it is spelt"},
 		{"unknown member", func(d draft) { d.record(1)["x"] = nil }, "HASH_MISMATCH R[1].payload_hash", bad, `["CHAIN_INTEGRITY_FAILED","PAYLOAD_HASH_MISMATCH"]`},
 		{"empty metadata", func(d draft) { d.record(1)["metadata"] = object{} }, "HASH_MISMATCH R[1].payload_hash", bad, `"tampered_sequences":[{"first":1,"last":1}]`},
 		{"removed", func(d draft) { d.setRecords(slices.Delete(d.records(), 0, 1)) },

@@ -66,8 +66,10 @@ type Timestamp string
 
 // NewTimestamp spells t as the format does, as in 2026-01-15T12:00:00.000Z.
 func NewTimestamp(t time.Time) Timestamp {
-	return Timestamp(t.UTC().Format("2006-01-02T15:04:05.000Z"))
+	return Timestamp(t.UTC().Format(timeLayout))
 }
+
+const timeLayout = "2006-01-02T15:04:05.000Z"
 
 // Time parses the timestamp, which must be in the form of RFC 3339.
 func (t Timestamp) Time() (time.Time, error) { return time.Parse(time.RFC3339, string(t)) }

@@ -127,14 +127,14 @@ func (s *valueSource) token() error {
 // end checks that only whitespace is left.
 func (s *valueSource) end() error {
 	at := s.dec.InputOffset()
-	switch _, err := s.dec.ReadToken(); err { //nolint:errorlint // the decoder returns io.EOF bare
-	case io.EOF:
-		return nil
-	case nil:
+	_, err := s.dec.ReadToken()
+	if err == nil {
 		return canon.Errorf("there is more text after the JSON value, at byte %d", at)
-	default:
-		return canon.SyntaxError(err)
 	}
+	if err == io.EOF { //nolint:errorlint // a reader's own error may wrap it too
+		return nil
+	}
+	return canon.SyntaxError(err)
 }
 
 func (s *valueSource) fill(tree *canon.Tree, _ *lineBuffer, records []Record) ([]Record, bool, error) {
