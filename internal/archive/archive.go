@@ -6,7 +6,6 @@ package archive
 
 import (
 	"archive/zip"
-	"bufio"
 	"errors"
 	"io"
 	"io/fs"
@@ -14,8 +13,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-
-	"github.com/klauspost/compress/flate"
 
 	"github.com/apir/apir/internal/canon"
 )
@@ -123,9 +120,7 @@ func Zip(r io.ReaderAt, size int64) (Files, error) {
 		return nil, zipError(err)
 	}
 	in.listed = true
-	z.RegisterDecompressor(zip.Deflate, func(r io.Reader) io.ReadCloser {
-		return flate.NewReader(bufio.NewReaderSize(r, int(min(size, 64<<10))))
-	})
+	z.RegisterDecompressor(zip.Deflate, inflate)
 	files, err := zipFiles(z)
 	var total int64
 	for _, f := range files {

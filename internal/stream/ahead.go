@@ -82,11 +82,15 @@ func (a *ahead) Read(p []byte) (int, error) {
 
 func (a *ahead) Close() error {
 	close(a.stop)
-	for range a.full {
+	recycle := func(buf *[BlockSize]byte) {
+		if buf != nil {
+			blocks.Put(buf)
+		}
 	}
-	if a.current.buf != nil {
-		blocks.Put(a.current.buf)
+	for b := range a.full {
+		recycle(b.buf)
 	}
+	recycle(a.current.buf)
 	a.current = block{err: io.ErrClosedPipe}
 	return nil
 }
