@@ -8,6 +8,7 @@ import (
 	"hash/maphash"
 	"io"
 	"slices"
+	"sync/atomic"
 
 	"github.com/apir/apir/internal/canon"
 	"github.com/apir/apir/internal/stream"
@@ -134,20 +135,37 @@ type hashed struct {
 	shadowed bool // its data repeats a name
 }
 
+// maxGrowth bounds, over a whole file, how far entries grow past four times
+// their size when their numbers are written out. Nine bytes can become 128 KiB.
+const maxGrowth = 256 << 20
+
+var errGrowth = canon.Limitf("with their numbers written out, the entries grow by more than the limit of %d bytes", maxGrowth)
+
 // job returns the pipeline that checks entries read from place.
 func (b *book) job(place string) *stream.Job[hashed] {
 	seed := maphash.MakeSeed()
+	var growth atomic.Int64
 	return &stream.Job[hashed]{
+		Malformed: func(h *hashed) bool { return h.err != nil },
 		Work: func(rec stream.Record, h *hashed, text []byte) []byte {
 			if h.err = h.read(rec.Value); h.err != nil {
 				return text
 			}
+			if growth.Load() > maxGrowth {
+				h.err = errGrowth
+				return text
+			}
 			dropped := rec.Dropped()
-			if text, h.err = h.appendCanonical(text); h.err != nil {
+			text, h.err = h.appendCanonical(text)
+			dropped = rec.Dropped() - dropped
+			if excess := len(text) + dropped - 4*rec.Size(); excess > 0 && growth.Add(int64(excess)) > maxGrowth {
+				h.err = errGrowth
+			}
+			if h.err != nil {
 				return text
 			}
 			h.setHashes(text, h.fields[fieldHash].Text())
-			h.marker, h.monitor, h.shadowed = 0, false, rec.Dropped() > dropped
+			h.marker, h.monitor, h.shadowed = 0, false, dropped > 0
 			for name, member := range h.fields[fieldData].Members() {
 				switch string(name) {
 				case markerMember:

@@ -110,7 +110,8 @@ func (v *verifier) startAfter(hash string) {
 func (v *verifier) run(ctx context.Context, r io.Reader) (*apir.Report, error) {
 	var stopped error // by the caller's code, whose errors are no verdict
 	job := stream.Job[line]{
-		Work: func(rec stream.Record, l *line, scratch []byte) []byte { return l.inspect(rec.Value, scratch) },
+		Malformed: func(l *line) bool { return !l.formed },
+		Work:      func(rec stream.Record, l *line, scratch []byte) []byte { return l.inspect(rec.Value, scratch) },
 		Emit: func(rec stream.Record, l *line) error {
 			l.place = placeOf(rec)
 			if err := v.room(l); err != nil {

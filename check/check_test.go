@@ -239,3 +239,28 @@ func FuzzAnyFile(f *testing.F) {
 		}
 	})
 }
+
+func TestFloodsAreCutShort(t *testing.T) {
+	entry, _, _ := bytes.Cut(vector("entries.jsonl"), []byte("\n"))
+	grows := strings.Replace(string(entry), `"data_accessed":null`, `"data_accessed":[`+strings.Repeat("1e131071,", 30)+"0]", 1)
+	for _, c := range []struct{ start, flood string }{
+		{"entries.jsonl", "{}"}, {"korg.jsonl", "0"}, {"aat.jsonl", "{}"}, {"entries.jsonl", grows},
+	} {
+		endless := io.MultiReader(bytes.NewReader(vector(c.start)), &repeating{text: c.flood + "\n"})
+		if _, err := check.Verify(t.Context(), check.Stream("-", endless), check.Options{}); !errors.Is(err, apir.ErrLimit) {
+			t.Errorf("%s, then %.20s without end: got %v", c.start, c.flood, err)
+		}
+	}
+}
+
+// A repeating reads its text again and again.
+type repeating struct {
+	text string
+	at   int
+}
+
+func (r *repeating) Read(p []byte) (int, error) {
+	n := copy(p, r.text[r.at:])
+	r.at = (r.at + n) % len(r.text)
+	return n, nil
+}

@@ -95,6 +95,7 @@ type checker struct {
 
 func (c *checker) job() stream.Job[link] {
 	return stream.Job[link]{
+		Malformed: func(e *link) bool { return e.stored.Kind() != '"' },
 		Work: func(rec stream.Record, e *link, scratch []byte) []byte {
 			return e.examine(rec, c.hmacKey, c.signer, scratch)
 		},

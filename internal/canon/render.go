@@ -122,8 +122,8 @@ func (r *renderer) object(dst []byte, i uint32, omit []string) (_ []byte, err er
 				return dst, err
 			}
 			r.limit -= len(dropped) - len(dst)
+			t.dropped += len(dropped) - len(dst)
 			dst = dropped[:len(dst)]
-			t.dropped++
 			continue
 		}
 		if omit != nil && slices.ContainsFunc(omit, func(o string) bool { return o == string(name) }) {

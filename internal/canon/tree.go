@@ -75,8 +75,9 @@ type Tree struct {
 	in      bytes.Buffer
 }
 
-// A node is a scalar at text[start:end], or a container whose descendants
-// follow it up to nodes[end]. An object's children alternate name and value.
+// A node is a scalar at text[start:end], or a container whose text begins at
+// start and whose descendants follow it up to nodes[end].
+// An object's children alternate name and value.
 type node struct {
 	start, end uint32
 	kind       jsontext.Kind
@@ -146,7 +147,7 @@ func (t *Tree) Read(dec *jsontext.Decoder) (Value, error) {
 					return Value{}, Limitf("the JSON nests deeper than %d levels", MaxDepth)
 				}
 				open = append(open, uint32(len(t.nodes)))
-				t.nodes = append(t.nodes, node{kind: kind})
+				t.nodes = append(t.nodes, node{kind: kind, start: uint32(len(t.text))})
 			case len(open) == 0:
 				return Value{}, Errorf("a JSON value is missing at byte %d", dec.InputOffset())
 			default:

@@ -118,8 +118,20 @@ func (v Value) HasNumber(match func(literal []byte) bool) bool {
 	return false
 }
 
-// Dropped counts the repeated members that LastWins has left out so far, from
-// all values of v's tree.
+// Size is about the length of v's text as it was read, without whitespace.
+func (v Value) Size() int {
+	if v.t == nil {
+		return 0
+	}
+	next, end := v.t.next(v.i), uint32(len(v.t.text))
+	if int(next) < len(v.t.nodes) {
+		end = v.t.nodes[next].start
+	}
+	return int(end-v.t.nodes[v.i].start) + 2*int(next-v.i)
+}
+
+// Dropped counts the bytes of the repeated members that LastWins has left out so
+// far, from all values of v's tree.
 func (v Value) Dropped() int {
 	if v.t == nil {
 		return 0

@@ -18,6 +18,9 @@ const (
 	MaxRecord = 4 << 20
 	// MaxEnvelope bounds all of a document that lies outside its records.
 	MaxEnvelope = 32 << 20
+	// MaxMalformed bounds the work on a flood of scraps, each of which costs a
+	// finding.
+	MaxMalformed = 10_000
 
 	batchSize    = 192 << 10
 	recordWeight = 128 // counted for each record, so that tiny ones do not make a long batch
@@ -42,6 +45,11 @@ type Job[T any] struct {
 	// Emit is called for each record in order, on the caller's goroutine. An
 	// error stops the job, which returns it.
 	Emit func(rec Record, result *T) error
+	// Malformed, if set, says whether a result is of something that is no record
+	// at all. The job ends after MaxMalformed of them.
+	Malformed func(result *T) bool
+
+	malformed int
 }
 
 // A batch is a run of records that travels through the pipeline together.
@@ -92,6 +100,11 @@ func (j *Job[T]) emit(ctx context.Context, b *batch[T]) error {
 	for i, rec := range b.records {
 		if err := j.Emit(rec, &b.results[i]); err != nil {
 			return err
+		}
+		if j.Malformed != nil && j.Malformed(&b.results[i]) {
+			if j.malformed++; j.malformed == MaxMalformed {
+				return canon.Limitf("%d records are malformed, so the rest were not read", MaxMalformed)
+			}
 		}
 	}
 	return b.err
