@@ -8,8 +8,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/klauspost/compress/flate"
@@ -20,12 +20,12 @@ import (
 	"github.com/apir/apir/internal/testexport"
 )
 
-// benchExport returns the zip that APIR_BENCH_EXPORT names, whose root lies
-// beside it as NAME.root.pem, or else one of 200,000 entries from 20 agents.
+// benchExport returns the zip that APIR_BENCH_FILE names, with the roots in the
+// roots.pem beside it, or else one of 200,000 entries from 20 agents.
 func benchExport(b *testing.B) ([]byte, *x509.CertPool) {
-	if path := os.Getenv("APIR_BENCH_EXPORT"); path != "" {
+	if path := os.Getenv("APIR_BENCH_FILE"); path != "" {
 		roots := x509.NewCertPool()
-		roots.AppendCertsFromPEM(testexport.Must(os.ReadFile(strings.TrimSuffix(path, ".zip") + ".root.pem")))
+		roots.AppendCertsFromPEM(testexport.Must(os.ReadFile(filepath.Join(filepath.Dir(path), "roots.pem"))))
 		return testexport.Must(os.ReadFile(path)), roots
 	}
 	s, rng := apirtest.NewServer(), testenv.Rand()

@@ -2,8 +2,10 @@ package check_test
 
 import (
 	"cmp"
+	"crypto/x509"
 	"io"
 	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/apir/apir/check"
@@ -22,25 +24,37 @@ func BenchmarkSmallFile(b *testing.B) {
 	}
 }
 
-// BenchmarkFile lists and compares the record that APIR_BENCH_FILE names, or a
-// small one.
+// BenchmarkFile works on the record that APIR_BENCH_FILE names, or a small one.
+// An export is checked against the roots.pem beside it.
 func BenchmarkFile(b *testing.B) {
-	in := check.Path(cmp.Or(os.Getenv("APIR_BENCH_FILE"), vectors+"/entries.jsonl"))
+	path := cmp.Or(os.Getenv("APIR_BENCH_FILE"), vectors+"/entries.jsonl")
+	in, opts := check.Path(path), check.Options{}
+	if filepath.Ext(path) == ".zip" {
+		opts.Roots = x509.NewCertPool()
+		opts.Roots.AppendCertsFromPEM(must(os.ReadFile(filepath.Join(filepath.Dir(path), "roots.pem"))))
+	}
+	b.Run("verify", func(b *testing.B) {
+		for b.Loop() {
+			if r, err := check.Verify(b.Context(), in, opts); r.Report == nil {
+				b.Fatal(err)
+			}
+		}
+	})
 	b.Run("table", func(b *testing.B) {
 		for b.Loop() {
-			l, _ := check.List(b.Context(), in, check.Options{}, check.Filter{})
+			l, _ := check.List(b.Context(), in, opts, check.Filter{})
 			must(0, l.WriteText(io.Discard, false))
 		}
 	})
 	b.Run("json", func(b *testing.B) {
 		for b.Loop() {
-			l, _ := check.List(b.Context(), in, check.Options{}, check.Filter{Records: true})
+			l, _ := check.List(b.Context(), in, opts, check.Filter{Records: true})
 			must(0, l.WriteJSON(io.Discard))
 		}
 	})
 	b.Run("diff", func(b *testing.B) {
 		for b.Loop() {
-			if d, err := check.Diff(b.Context(), in, in, check.Options{}); d == nil {
+			if d, err := check.Diff(b.Context(), in, in, opts); d == nil {
 				b.Fatal(err)
 			}
 		}

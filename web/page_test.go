@@ -377,22 +377,27 @@ func testRealSeal(t *testing.T, d *desk) {
 	d.page(t).check(proof).shows("Verified", "Dated 2026-09-19 00:00:07 UTC by FreeTSA.")
 }
 
-// BenchmarkPage times an export from the drop to the report: one of 50,000
-// entries, or the NAME.zip, with NAME.root.pem, that APIR_BENCH_EXPORT names.
+// BenchmarkPage times a record from the drop to the report: an export of 50,000
+// entries, or what APIR_BENCH_FILE names. An export or a folder is checked
+// against the roots.pem beside it.
 func BenchmarkPage(b *testing.B) {
-	export, entries := os.Getenv("APIR_BENCH_EXPORT"), 1
-	root := strings.TrimSuffix(export, ".zip") + ".root.pem"
-	if export == "" {
+	path, entries := os.Getenv("APIR_BENCH_FILE"), 1
+	root := filepath.Join(filepath.Dir(path), "roots.pem")
+	if path == "" {
 		entries = 50_000
 	}
 	d := newDesk(b, entries)
-	if export == "" {
-		export, root = d.path("good.zip"), d.path("root.pem")
+	if path == "" {
+		path, root = d.path("good.zip"), d.path("root.pem")
 	}
 	p := d.page(b)
-	p.choose("tsa-root", root)
+	if ext := filepath.Ext(path); ext == ".zip" || ext == "" {
+		p.choose("tsa-root", root)
+	}
 	p.eval("engine.then(() => true)")
 	for b.Loop() {
-		p.check(export).shows("Verified")
+		if verdict := p.check(path).eval(`document.querySelector(".verdict h1")?.textContent ?? ""`); verdict == "" || verdict == "Not checked" {
+			b.Fatalf("the verdict is %q", verdict)
+		}
 	}
 }
