@@ -60,6 +60,17 @@ var fieldNames = [...]string{
 	"prev_chain_hash", "sequence_number", "reasoning_summary", "chain_hash",
 }
 
+// fieldNamed returns a field's index, or -1. Names rarely share a first letter
+// and a length, so few are compared in full.
+func fieldNamed(name []byte) int {
+	for i, known := range &fieldNames {
+		if len(name) == len(known) && name[0] == known[0] && string(name) == known {
+			return i
+		}
+	}
+	return -1
+}
+
 // A row is an entry as it was read, before any copying. It is valid as long as
 // the tree that it points into.
 type row struct {
@@ -77,15 +88,11 @@ func (r *row) read(v canon.Value) (err error) {
 		return canon.Errorf("an entry is a JSON object, but this is %s", canon.KindName(v.Kind()))
 	}
 	for name, member := range v.Members() {
-		for i, known := range &fieldNames {
-			if string(name) != known {
-				continue
-			}
+		if i := fieldNamed(name); i >= 0 {
 			if r.fields[i].Kind() != 0 {
-				return canon.Errorf("the field %s is given twice", known)
+				return canon.Errorf("the field %s is given twice", fieldNames[i])
 			}
 			r.fields[i] = member
-			break
 		}
 	}
 	for i, field := range &r.fields {
@@ -139,15 +146,19 @@ func parseUUID[T ~string | ~[]byte](text T) (u uuidText, ok bool) {
 	if len(text) != len(u) {
 		return u, false
 	}
+	others := 0 // characters that are not hex digits
 	for i := range u {
-		c := text[i]
-		if 'A' <= c && c <= 'F' {
-			c += 'a' - 'A'
-		}
-		if hyphen := i == 8 || i == 13 || i == 18 || i == 23; hyphen && c != '-' || !hyphen && nibbles[c] > 15 {
-			return u, false
-		}
-		u[i] = c
+		c := lowercase[text[i]]
+		u[i], others = c, others+int(nibbles[c]>>7)
 	}
-	return u, true
+	return u, others == 4 && u[8] == '-' && u[13] == '-' && u[18] == '-' && u[23] == '-'
 }
+
+var lowercase = func() (t [256]byte) {
+	for c := range t {
+		if t[c] = byte(c); 'A' <= c && c <= 'Z' {
+			t[c] += 'a' - 'A'
+		}
+	}
+	return t
+}()

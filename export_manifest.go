@@ -170,10 +170,6 @@ func readHashed(file archive.File, inspect func(block []byte, sum chainHash) err
 		return err
 	}
 	defer in.Close()
-	if file.Size > stream.BlockSize {
-		in = stream.Ahead(in, nil)
-		defer in.Close()
-	}
 	h := sha256.New()
 	var sum chainHash
 	hashed := stream.Ahead(in, func(block []byte) error {

@@ -159,21 +159,23 @@ func (t *Tree) Read(dec *jsontext.Decoder) (Value, error) {
 			if err != nil {
 				return Value{}, SyntaxError(err)
 			}
-			n := node{kind: kind, start: uint32(len(t.text))}
+			start, escaped := len(t.text), false
 			if kind == '"' {
 				raw = raw[1 : len(raw)-1]
 				if t.LoneSurrogates && !utf8.Valid(raw) {
 					return Value{}, Errorf("invalid UTF-8 in the string that ends at byte %d", dec.InputOffset())
 				}
-				n.escaped = bytes.IndexByte(raw, '\\') >= 0
+				escaped = bytes.IndexByte(raw, '\\') >= 0
 			}
-			if n.escaped {
+			if escaped {
 				t.text = appendUnescaped(t.text, raw)
 			} else {
 				t.text = append(t.text, raw...)
 			}
-			n.end = uint32(len(t.text))
-			t.nodes = append(t.nodes, n)
+			// Set in place: building the node first and copying it stalls the processor.
+			t.nodes = append(t.nodes, node{})
+			n := &t.nodes[len(t.nodes)-1]
+			n.start, n.end, n.kind, n.escaped = uint32(start), uint32(len(t.text)), kind, escaped
 		}
 		if len(t.nodes)-int(root) > maxNodes {
 			return Value{}, Limitf("the JSON holds more than the limit of %d values", maxNodes)
