@@ -16,7 +16,7 @@ import (
 
 func newCanonicalCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "canonical [FILE]",
+		Use:   "canonical [flags] [FILE]",
 		Short: "Print an entry's canonical text and hash, to debug a mismatch",
 		Long: `Canonical reads log book entries as JSON, from FILE or standard input: one
 entry, an array, or one after another. For each it prints two lines, the text
@@ -24,7 +24,7 @@ that is hashed and its SHA-256. It exits 1 if an entry is malformed, or carries
 a chain_hash that differs.
 
 The text is exact, except that on a terminal control characters are escaped.`,
-		Args: cobra.MaximumNArgs(1),
+		Args: needs(0, 1, "one file, or standard input"),
 		RunE: func(cmd *cobra.Command, args []string) (status error) {
 			out := bufio.NewWriter(cmd.OutOrStdout())
 			escape, count := isTerminal(cmd.OutOrStdout()), 0

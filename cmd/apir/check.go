@@ -24,7 +24,7 @@ func newCheckCommand() *cobra.Command {
 		Short: "Fetch a passport from APIR, verify it here, and show its live status",
 		Long: `Check fetches a passport and APIR's current keys, verifies the signature on this
 machine, and asks APIR whether the passport still stands. It needs the network,
-and no account.
+and no account. For a file, use "apir verify".
 
 It exits 0 if the passport is Verified and its live status is VERIFIED, 1 if it
 Failed or APIR does not show it, and 2 for bad usage or if APIR gives no answer.`,
@@ -32,7 +32,7 @@ Failed or APIR does not show it, and 2 for bad usage or if APIR gives no answer.
 			if len(args) != 1 || args[0] == "" {
 				return errors.New("check needs one passport id, such as TP-SPOEBUILDER-MVGFML6R")
 			}
-			return nil
+			return notAPath(args[0], "a passport id") // a file's name is not for APIR's eyes
 		},
 	}
 	guard := apir.GuardOptions{Timeout: checkTimeout}

@@ -18,7 +18,8 @@ their entries. If they differ, it says where they part and which fields changed.
 
 It exits 0 if B is the same as A, extends it or continues it; 1 if B lacks or
 changes entries of A, or either Failed; and 2 if they cannot be compared.`,
-		Args: cobra.ExactArgs(2),
+		Example: "  apir diff september.zip october.zip",
+		Args:    needs(2, 2, "two copies of a record, the earlier first"),
 	}
 	flags := addFlags(cmd)
 	asJSON := cmd.Flags().Bool("json", false, "print the difference as JSON")

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"math"
 
 	"github.com/spf13/cobra"
 
@@ -12,9 +13,9 @@ import (
 
 func newHashCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "hash FILE...",
+		Use:   "hash [flags] FILE...",
 		Short: "Print the SHA-256 of files, as entries and seals record it",
-		Args:  cobra.MinimumNArgs(1),
+		Args:  needs(1, math.MaxInt, "a file, or - for standard input"),
 		RunE: func(cmd *cobra.Command, paths []string) (status error) {
 			for _, path := range paths {
 				d, err := hashFile(cmd, path)

@@ -31,17 +31,21 @@ func (c exitCode) Error() string { return fmt.Sprintf("exit status %d", int(c)) 
 
 func main() {
 	root := &cobra.Command{
-		Use:           "apir",
-		Short:         "Check and write tamper-evident records of what AI agents did",
+		Use:   "apir",
+		Short: "Check and write tamper-evident records of what AI agents did",
+		Long: `Apir checks and writes tamper-evident records of what AI agents did. If you were
+given a file, start with "apir verify FILE". Only check and record use the network.`,
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
-		Args:          cobra.NoArgs,
+		Args:          knownCommand,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cmd.PrintErr(cmd.UsageString())
 			return exitUsage
 		},
 	}
+	root.SuggestionsMinimumDistance = 2
+	cobra.EnableCommandSorting = false
 	root.SetVersionTemplate("apir {{.Version}}\n")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())

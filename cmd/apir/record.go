@@ -38,7 +38,7 @@ hashed here, and never sent.
 Exit status: 0 recorded; 1 not recorded, or the outcome is unknown; 2 bad usage
 or an invalid event; 3 kept in the spool, for the next run to deliver.`,
 		Example: `  apir record --agent $AGENT --input prompt.txt --output answer.txt "Drafted a reply" >> receipts.jsonl`,
-		Args:    cobra.ExactArgs(1),
+		Args:    needs(1, 1, "one summary, in quotes if it has spaces"),
 		RunE:    func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0]) },
 	}
 	flags := cmd.Flags()
@@ -53,7 +53,7 @@ or an invalid event; 3 kept in the spool, for the next run to deliver.`,
 	flags.StringVar(&f.data, "data", "", "details, as a `JSON` object")
 	flags.StringVar(&f.spool, "spool", "", "keep the event in `DIR` until it is delivered, and its receipt after that")
 	flags.StringVar(&f.url, "url", "", "the base `URL`, instead of https://apir.ai")
-	flags.DurationVar(&f.timeout, "timeout", 30*time.Second, "stop trying after this `TIME`")
+	flags.DurationVar(&f.timeout, "timeout", 30*time.Second, "stop trying after this `DURATION`")
 	return cmd
 }
 

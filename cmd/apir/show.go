@@ -24,8 +24,12 @@ func newShowCommand() *cobra.Command {
   broken     its hash, its link or its sequence number does not hold
 
 It exits as verify does. With --matches it also exits 1 if no entry matches, and
-3 if only entries that nothing vouches for do.`,
-		Args: cobra.ExactArgs(1),
+3 if only entries that nothing vouches for do.
+
+` + timeHelp,
+		Example: `  apir show --type decision --since 2026-09-01 export.zip
+  apir show --matches prompt.txt export.zip`,
+		Args: needs(1, 1, "one record"),
 	}
 	var filter check.Filter
 	flags := addFlags(cmd)

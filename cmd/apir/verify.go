@@ -28,7 +28,13 @@ A folder is searched for records, unless it is an unpacked export.
   Failed      a check did not hold, or the file is not a record
 
 It exits 0 if all are Verified, 1 if any Failed, 3 if none failed but some are
-only Consistent, and 2 for bad usage or a path that cannot be opened.`,
+only Consistent, and 2 for bad usage or if something could not be checked.
+
+` + timeHelp,
+		Example: `  apir verify export.zip
+  apir verify --dated-by 2026-09-20 export.zip    # and not stamped after that
+  apir verify --file contract.pdf proof.json      # this very file was sealed
+  apir verify --report report.html evidence/      # one report on a folder`,
 		Args: func(_ *cobra.Command, paths []string) error {
 			if len(paths) == 0 {
 				return errors.New("verify needs a file, a folder, or - for standard input")
