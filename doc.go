@@ -30,8 +30,9 @@
 //
 // # Building a checker
 //
-// [Entry.Canonical], [CanonicalJSON], [MerkleRoot], [VerifyChain] and the
-// Payload and Canonical methods of the other claims give the exact bytes that
-// are hashed and signed. Package check takes a file of any format, and package
-// apirtest issues records to test with.
+// [Entry.Canonical], [CanonicalJSON], [MerkleRoot] and the Payload and Canonical
+// methods of the other claims give the exact bytes that are hashed and signed.
+// [VerifyChain] checks bare entries, and a checker for another format can fill
+// in a [Report]. Package check takes a file of any format and writes reports,
+// and package apirtest issues records to test with.
 package apir

@@ -176,10 +176,10 @@ func (r *Report) Add(f Finding) {
 	*list = append(*list, f)
 }
 
-// AddError records err as a finding at place and returns nil, if err reports
-// malformed or oversized JSON or is an [*Error]. It returns any other error,
-// such as a failed read or a cancelled context, which says nothing about the
-// record.
+// AddError records err as a finding at place and returns nil, if err is an
+// [*Error] or this module's refusal of some JSON. It returns any other error: a
+// failed read or a cancelled context, which says nothing about the record, and
+// also another parser's, which is for the caller to [Report.Add].
 func (r *Report) AddError(place string, err error) error {
 	if e, ok := errors.AsType[*Error](err); ok {
 		for _, f := range e.Report.Findings {
