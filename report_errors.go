@@ -64,7 +64,7 @@ func (e *Error) Error() string {
 		text += fmt.Sprintf(" (expected %s, found %s)", cmp.Or(f.Expected, "none"), cmp.Or(f.Found, "none"))
 	}
 	if r.FindingCount > 1 {
-		text += fmt.Sprintf(" (and %d more findings)", r.FindingCount-1)
+		text += fmt.Sprintf(" (and %d more)", r.FindingCount-1)
 	}
 	return fmt.Sprintf("apir: %s failed: %s", r.Format, canon.Printable(text))
 }

@@ -34,8 +34,8 @@ const (
 
 var relations = []Relation{Same, Extends, Continues, Lacks, Diverges}
 
-// Agrees reports whether B stands by everything in A.
-func (r Relation) Agrees() bool { return r == Same || r == Extends || r == Continues }
+// agrees reports whether B stands by everything in A.
+func (r Relation) agrees() bool { return r == Same || r == Extends || r == Continues }
 
 // A Difference is the outcome of comparing two copies of a record.
 type Difference struct {
@@ -77,9 +77,10 @@ const (
 // sequence number. What no entry's hash covers is not compared. It keeps 24
 // bytes for each entry, and reads the copies again if one fails or any changed.
 //
-// The error is nil only if neither copy Failed and B agrees with A. A Difference
-// comes with any error, unless the copies could not be compared at all. A nil
-// error does not mean that either copy is Verified.
+// The error is nil only if neither copy Failed and the relation is [Same],
+// [Extends] or [Continues]. A Difference comes with any error, unless the copies
+// could not be compared at all. A nil error does not mean that either copy is
+// Verified.
 func Diff(ctx context.Context, a, b Input, opts Options) (*Difference, error) {
 	opts.Progress = nil
 	sides := [2]*side{{in: a}, {in: b}}
@@ -144,7 +145,7 @@ func (d *Difference) err() error {
 			return fmt.Errorf("%s: %w", canon.Printable(r.Name), r.err())
 		}
 	}
-	if d.Relation.Agrees() {
+	if d.Relation.agrees() {
 		return nil
 	}
 	return failure(d.B.Report.Format, apir.Finding{Code: string(d.Relation), Class: apir.ErrMismatch, Message: d.sentence()})

@@ -64,7 +64,7 @@ func TestDiff(t *testing.T) {
 				}
 			}
 		}
-		if !strings.HasPrefix(got, c.want) || (err == nil) != d.Relation.Agrees() {
+		if !strings.HasPrefix(got, c.want) || (err != nil) != (d.Relation == check.Lacks || d.Relation == check.Diverges) {
 			t.Errorf("%s: got %q, %v; want %q", name, got, err, c.want)
 		}
 	}

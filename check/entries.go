@@ -199,7 +199,7 @@ func listDecisionPassport(ctx context.Context, r io.Reader, visit func(Entry)) e
 		}
 		tree.Reset()
 		payload, _ := tree.Parse(rec.Payload) // absent if there is none
-		at, _ := time.Parse(time.RFC3339, string(rec.Timestamp))
+		at, _ := rec.Timestamp.Time()
 		visit(Entry{
 			Sequence: index, Time: at.UTC(), Agent: rec.ActorID, Type: string(rec.ActionType), Summary: canon.Clip(rec.Payload),
 			Inputs:  nonEmpty(string(payload.Get("input_hash").Text())),
