@@ -41,7 +41,7 @@ Failed or APIR does not show it, and 2 for bad usage or if APIR gives no answer.
 	keys := setting.Named("keys")
 	keys.Usage = "trust the JWK Set or DID document in `FILE`, instead of fetching the keys"
 	flags.addSetting(keys)
-	flags.once("url", "ask the server at this `URL`, instead of https://apir.ai", func(string) error { return nil })
+	flags.text("url", "ask the server at this `URL`, instead of https://apir.ai")
 	asJSON := cmd.Flags().Bool("json", false, "print the result as JSON")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

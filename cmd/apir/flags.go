@@ -71,6 +71,11 @@ func (t *checkFlags) once(name, usage string, apply func(string) error) {
 	t.cmd.Flags().Var(flagValue{t, name, false, apply}, name, usage)
 }
 
+// text adds a flag that is read with value.
+func (t *checkFlags) text(name, usage string) {
+	t.once(name, usage, func(string) error { return nil })
+}
+
 func (t *checkFlags) many(name, usage string, apply func(string) error) {
 	t.cmd.Flags().Var(flagValue{t, name, true, apply}, name, usage+"; repeatable")
 }

@@ -19,8 +19,8 @@ type reportFile struct {
 }
 
 // newReportFile refuses, before any checking, a path that cannot take a report.
-func newReportFile(path string, wanted bool) (*reportFile, error) {
-	if !wanted {
+func newReportFile(path string) (*reportFile, error) {
+	if path == "" {
 		return nil, nil
 	}
 	r := &reportFile{path: path}

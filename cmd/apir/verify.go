@@ -50,11 +50,15 @@ only Consistent, and 2 for bad usage or if something could not be checked.
 	trust.addAllowConsistent()
 	failFast := cmd.Flags().Bool("fail-fast", false, "stop at the first record that fails")
 	asJSON := cmd.Flags().Bool("json", false, "print the results as JSON")
-	reportPath := cmd.Flags().String("report", "", "also write a report to `FILE`, which must end in .html or .md")
-	tsrOut := cmd.Flags().String("tsr-out", "", "save each timestamp token and the root it stamps in `DIR`, for OpenSSL")
+	outputs := addFlags(cmd) // apart from trust, since a report does not repeat them
+	outputs.text("report", "also write a report to `FILE`, which must end in .html or .md")
+	outputs.text("tsr-out", "save each timestamp token and the root it stamps in `DIR`, for OpenSSL")
 
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
-		report, err := newReportFile(*reportPath, cmd.Flags().Changed("report"))
+		if _, err := outputs.options(); err != nil {
+			return err
+		}
+		report, err := newReportFile(outputs.value("report"))
 		if err != nil {
 			return err
 		}
@@ -92,8 +96,8 @@ only Consistent, and 2 for bad usage or if something could not be checked.
 		default:
 			err = batch.WriteText(out, useColour(out))
 		}
-		if err == nil && cmd.Flags().Changed("tsr-out") {
-			err = saveTokens(cmd, batch, *tsrOut, trust)
+		if dir := outputs.value("tsr-out"); err == nil && dir != "" {
+			err = saveTokens(cmd, batch, dir, trust)
 		}
 		return cmp.Or(err, saved, trust.status(verdict))
 	}
