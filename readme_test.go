@@ -11,35 +11,62 @@ import (
 	"github.com/apir/apir/internal/testexport"
 )
 
-// Each Go block of the README must compile as the body of a function that has
-// these names in scope.
-const readmePreamble = `package readme
+// Each Go block of the README and the manual must compile as the body of a
+// function that has these names in scope.
+const manualPreamble = `package manual
 
-import ("context"; "errors"; "fmt"; "net/http"; "time"; "github.com/apir/apir")
+import (
+	"context"; "crypto/ed25519"; "errors"; "fmt"; "io"; "net/http"; "testing"; "time"
+	"github.com/apir/apir"
+	"github.com/apir/apir/aat"
+	"github.com/apir/apir/apirtest"
+	"github.com/apir/apir/check"
+	"github.com/apir/apir/korg"
+)
+
+type Order struct{ Shop, Amount string }
 
 var (
-	ctx          context.Context
-	client       *apir.Client
-	agentID      string
-	search       func(context.Context, string) ([]string, error)
-	authenticate func(*http.Request) (string, error)
-	handler      http.Handler
+	ctx                   context.Context
+	t                     *testing.T
+	agentID, head, prompt string
+	answer, data, proof   []byte
+	args                  any
+	vouched               bool
+	deadline              time.Time
+	file, trail, w        io.ReadWriter
+	privateKey            ed25519.PrivateKey
+	publicKey             ed25519.PublicKey
+	client                *apir.Client
+	rec                   *apir.Recorder
+	guard                 *apir.Guard
+	mandate               *apir.VerifiedMandate
+	srv                   *apirtest.Server
+	ledger                *korg.Ledger
+	search                func(context.Context, string) ([]string, error)
+	refund                func(context.Context, Order) (string, error)
+	approve               func(context.Context, Order) error
+	authenticate          func(*http.Request) (string, error)
+	handler               http.Handler
+	r                     *http.Request
 )
 `
 
-func TestReadmeCompiles(t *testing.T) {
-	blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllSubmatch(testexport.Must(os.ReadFile("README.md")), -1)
-	if len(blocks) == 0 {
-		t.Fatal("the README has no Go")
+func TestManualCompiles(t *testing.T) {
+	source, declared := manualPreamble, regexp.MustCompile(`(?m)^(\w+(?:, \w+)*) :=`)
+	for _, page := range append(testexport.Must(filepath.Glob("docs/*.md")), "README.md") {
+		for _, block := range regexp.MustCompile("(?s)```go\r?\n(.*?)```").FindAllStringSubmatch(string(testexport.Must(os.ReadFile(page))), -1) {
+			source += "\nfunc _() error {\n//line " + page + ":1\n" + block[1]
+			for _, names := range declared.FindAllStringSubmatch(block[1], -1) {
+				source += "fmt.Print(" + names[1] + ")\n" // a block may leave its results to the reader
+			}
+			source += "return nil\n}\n"
+		}
 	}
-	source := readmePreamble
-	for _, block := range blocks {
-		source += "\nfunc _() error {\n" + string(block[1]) + "return nil\n}\n"
-	}
-	file := filepath.Join(t.TempDir(), "readme.go")
+	file := filepath.Join(t.TempDir(), "manual.go")
 	testexport.Must(0, os.WriteFile(file, []byte(source), 0o600))
 	if out, err := exec.Command("go", "build", file).CombinedOutput(); err != nil {
-		t.Errorf("%v:\n%s", err, out)
+		t.Errorf("%v (lines count from the start of a block):\n%s", err, out)
 	}
 }
 

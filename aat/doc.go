@@ -18,7 +18,7 @@
 // text field of the format and 1,000 items in each of its lists. One file holds
 // at most 50,000,000 records, 2,000,000 approvals and 10,000 segments, and at
 // most 100,000 removed records may await their tombstones. Verifying keeps
-// 8 bytes for each record and about 75 for each approval.
+// 8 bytes for each record and about 100 for each approval.
 package aat
 
 import "time"

@@ -40,6 +40,9 @@ type Result struct {
 // Verify checks one input of any format, offline. Only a Verified input gives a
 // nil error. One that Failed, or is only Consistent ([apir.ErrUnvouched]), gives
 // an [*apir.Error]. Malformed and unrecognised files are Failed.
+//
+// Set [Options.Format] if you expect one format. Otherwise any Verified record
+// passes, such as a public passport sent in place of an export.
 func Verify(ctx context.Context, in Input, opts Options) (Result, error) {
 	result := (&run{Options: opts}).check(ctx, in)
 	return result, result.err()
