@@ -21,7 +21,7 @@ const checkTimeout = 30 * time.Second
 func newCheckCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check [flags] PASSPORT_ID",
-		Short: "Fetch a passport from APIR, verify it here, and show its live status",
+		Short: "Fetch a passport from APIR, verify it, and show its live status",
 		Long: `Check fetches a passport and APIR's current keys, verifies the signature on this
 machine, and asks APIR whether the passport still stands. It needs the network,
 and no account. For a file, use "apir verify".

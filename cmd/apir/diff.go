@@ -13,8 +13,9 @@ func newDiffCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "diff [flags] A B",
 		Short: "Say whether a later copy of a record only extends an earlier one",
-		Long: `Diff verifies two copies of a record, A the earlier and B the later, and compares
-their entries. If they differ, it says where they part and which fields changed.
+		Long: `Diff verifies two copies of a record, A the earlier and B the later, and
+compares their entries. If they differ, it says where they part and which fields
+changed.
 
 It exits 0 if B is the same as A, extends it or continues it; 1 if B lacks or
 changes entries of A, or either Failed; and 2 if they cannot be compared.`,

@@ -34,7 +34,8 @@ func main() {
 		Use:   "apir",
 		Short: "Check and write tamper-evident records of what AI agents did",
 		Long: `Apir checks and writes tamper-evident records of what AI agents did. If you were
-given a file, start with "apir verify FILE". Only check and record use the network.`,
+given a file, start with "apir verify FILE". Only the commands check and record
+use the network.`,
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -46,6 +47,7 @@ given a file, start with "apir verify FILE". Only check and record use the netwo
 	}
 	root.SuggestionsMinimumDistance = 2
 	cobra.EnableCommandSorting = false
+	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages ", ".FlagUsagesWrapped 80 "))
 	root.SetVersionTemplate("apir {{.Version}}\n")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())

@@ -37,9 +37,10 @@ hashed here, and never sent.
 
 Exit status: 0 recorded; 1 not recorded, or the outcome is unknown; 2 bad usage
 or an invalid event; 3 kept in the spool, for the next run to deliver.`,
-		Example: `  apir record --agent $AGENT --input prompt.txt --output answer.txt "Drafted a reply" >> receipts.jsonl`,
-		Args:    needs(1, 1, "one summary, in quotes if it has spaces"),
-		RunE:    func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0]) },
+		Example: `  apir record --agent $AGENT --input prompt.txt --output answer.txt \
+    "Drafted a reply" >> receipts.jsonl`,
+		Args: needs(1, 1, "one summary, in quotes if it has spaces"),
+		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0]) },
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false

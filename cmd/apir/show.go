@@ -15,8 +15,8 @@ import (
 func newShowCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "show [flags] PATH",
-		Short: "List a record's entries as a timeline, and say whether they verified",
-		Long: `Show verifies a record and lists its entries in order of time, each with its state:
+		Short: "List a record's entries by time, and say whether they verified",
+		Long: `Show verifies a record and lists its entries by time, each with its state:
 
   dated      it links, unbroken, to a trusted timestamp
   vouched    it links to a trusted key, a saved head or a receipt

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 )
 
-const timeHelp = `A TIME is written as 2026-09-19T14:30:00Z, or as 2026-09-19 for the start of that
-day in UTC.`
+const timeHelp = `A TIME is written as 2026-09-19T14:30:00Z, or as 2026-09-19 for the start of
+that day in UTC.`
 
 // needs accepts from least to most arguments, and otherwise says what they are.
 func needs(least, most int, what string) cobra.PositionalArgs {
