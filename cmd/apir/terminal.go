@@ -20,6 +20,17 @@ func useColour(w io.Writer) bool {
 	return isTerminal(w) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
 }
 
+// keepInView repeats the verdict, which is the first line, below a result that
+// may scroll it off a terminal.
+func keepInView(result string, terminal bool) string {
+	const short = 12 // lines that fit a small window, even when they wrap
+	if !terminal || strings.Count(result, "\n") <= short {
+		return result
+	}
+	verdict, _, _ := strings.Cut(result, "\n")
+	return result + "\n" + verdict + "\n"
+}
+
 // progressBar returns a function that draws a bar on w, and one that erases it.
 // The first is nil unless w is a terminal. A quick check draws nothing.
 func progressBar(w io.Writer) (draw func(done, total int64), erase func()) {

@@ -5,9 +5,11 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -93,6 +95,11 @@ only Consistent, and 2 for bad usage or if something could not be checked.
 			err = batch.WriteJSON(out)
 		case len(inputs) == 1 && batch.Results[0].Unchecked != nil:
 			return cmp.Or(saved, verdict)
+		case len(inputs) == 1:
+			var text strings.Builder
+			if err = batch.WriteText(&text, useColour(out)); err == nil {
+				_, err = io.WriteString(out, keepInView(text.String(), isTerminal(out)))
+			}
 		default:
 			err = batch.WriteText(out, useColour(out))
 		}
