@@ -11,6 +11,8 @@ import (
 	"testing"
 	"testing/iotest"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/apir/apir/internal/canon"
@@ -123,6 +125,14 @@ func TestFaults(t *testing.T) {
 	}
 }
 
+func TestNothingFollowsUnread(t *testing.T) {
+	for _, in := range []string{"{} ] {}", "{} } {}", "[{}] {}", "[{}]]", "{},{}", "]"} {
+		if _, ok := errors.AsType[*canon.Error](collect(new([]string)).Values(t.Context(), strings.NewReader(in))); !ok {
+			t.Errorf("%s was accepted", in)
+		}
+	}
+}
+
 func TestEndlessBlankLines(t *testing.T) {
 	err := collect(new([]string)).Lines(t.Context(), endless('\n'))
 	if e, ok := errors.AsType[*canon.Error](err); !ok || !e.Limit {
@@ -191,6 +201,32 @@ func FuzzMember(f *testing.F) {
 		}
 		if err == nil && (wholeErr != nil || fmt.Sprint(got) != fmt.Sprint(want)) || err != nil && wholeErr == nil && whole.Unique() == nil {
 			t.Fatalf("streamed %q, %v; whole %q, %v", got, err, want, wholeErr)
+		}
+	})
+}
+
+// FuzzValues checks that success means that all of the input was delivered.
+func FuzzValues(f *testing.F) {
+	f.Add([]byte("{\"a\":[1]}\n{\"b\":\"]\"} 2"))
+	f.Add([]byte(`[{"a":[1]},2]`))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		var got []string
+		if collect(&got).Values(t.Context(), bytes.NewReader(data)) != nil {
+			return
+		}
+		var values []jsontext.Value
+		dec := jsontext.NewDecoder(Text(bytes.NewReader(data)), jsontext.AllowDuplicateNames(true))
+		for v, err := dec.ReadValue(); !errors.Is(err, io.EOF); v, err = dec.ReadValue() {
+			if err != nil {
+				t.Fatalf("invalid JSON was accepted: %v", err)
+			}
+			values = append(values, v.Clone())
+		}
+		if len(values) == 1 && values[0].Kind() == '[' {
+			_ = json.Unmarshal(values[0].Clone(), &values, jsontext.AllowDuplicateNames(true))
+		}
+		if len(got) != len(values) {
+			t.Fatalf("%d of %d values were delivered", len(got), len(values))
 		}
 	})
 }

@@ -140,10 +140,10 @@ func (s *valueSource) end() error {
 func (s *valueSource) fill(tree *canon.Tree, _ *lineBuffer, records []Record) ([]Record, bool, error) {
 	for tree.Size()+recordWeight*len(records) < batchSize {
 		s.allow(MaxRecord)
-		switch kind := s.dec.PeekKind(); {
-		case kind == ']':
+		switch kind, inArray := s.dec.PeekKind(), s.dec.StackDepth() > 0; {
+		case kind == ']' && inArray:
 			return records, true, nil
-		case kind == 0 && s.dec.StackDepth() == 0:
+		case kind == 0 && !inArray:
 			return records, true, s.end()
 		}
 		v, err := tree.Read(s.dec)
