@@ -21,7 +21,7 @@ func (c *content) detect() (name string, err error) {
 	}
 	c.peek(func(r io.Reader) {
 		in := bufio.NewReaderSize(r, 512)
-		if magic, _ := in.Peek(4); string(magic) == "PK\x03\x04" || string(magic) == "PK\x05\x06" {
+		if magic, _ := in.Peek(2); string(magic) == "PK" {
 			name = "export"
 			return
 		}

@@ -6,6 +6,7 @@ package archive
 
 import (
 	"archive/zip"
+	"encoding/binary"
 	"errors"
 	"io"
 	"io/fs"
@@ -138,16 +139,17 @@ func zipFiles(z *zip.Reader) (Files, error) {
 	}
 	files, folded, total := Files{}, map[string]bool{}, uint64(0)
 	for _, f := range z.File {
-		name := strings.ReplaceAll(f.Name, `\`, "/")
-		if strings.HasSuffix(name, "/") || Litter(name) {
+		// Names that would unpack onto each other show one file and check another.
+		for _, alias := range aliases(f) {
+			if folded[alias] {
+				return nil, canon.Errorf("the zip holds %q twice", canon.Clip(alias))
+			}
+			folded[alias] = true
+		}
+		name, ok := fileName(f.Name)
+		if !ok {
 			continue
 		}
-		// Names that would unpack onto each other show one file and check another.
-		name = path.Clean("/" + name)[1:]
-		if folded[strings.ToLower(name)] {
-			return nil, canon.Errorf("the zip holds %q twice", canon.Clip(name))
-		}
-		folded[strings.ToLower(name)] = true
 		if f.Flags&1 != 0 {
 			return nil, canon.Errorf("the zip is protected by a password: unpack it and check the folder")
 		}
@@ -164,6 +166,35 @@ func zipFiles(z *zip.Reader) (Files, error) {
 		}}
 	}
 	return files, nil
+}
+
+// fileName cleans a name in a zip. It is false for a folder and for litter.
+func fileName(stored string) (string, bool) {
+	name := strings.ReplaceAll(stored, `\`, "/")
+	return path.Clean("/" + name)[1:], !strings.HasSuffix(name, "/") && !Litter(name)
+}
+
+// aliases returns the names under which one program or another would unpack a
+// file: some stop at a NUL, ignore case or a final dot, or prefer the name in
+// Info-ZIP's Unicode Path field.
+func aliases(f *zip.File) (list []string) {
+	const unicodePath, header = 0x7075, 5
+	stored := []string{f.Name}
+	for extra := f.Extra; len(extra) >= 4; {
+		id, field := binary.LittleEndian.Uint16(extra), extra[4:]
+		size := min(int(binary.LittleEndian.Uint16(extra[2:])), len(field))
+		if extra = field[size:]; id == unicodePath && size > header {
+			stored = append(stored, string(field[header:size]))
+		}
+	}
+	for _, name := range stored {
+		name, _, _ = strings.Cut(name, "\x00")
+		if name, ok := fileName(name); ok {
+			list = append(list, strings.ToLower(strings.TrimRight(name, ". ")))
+		}
+	}
+	slices.Sort(list)
+	return slices.Compact(list)
 }
 
 // A source marks the errors that are not the zip's fault, and bounds what is
