@@ -93,6 +93,13 @@ func (r *row) read(v canon.Value) (err error) {
 				return canon.Errorf("the field %s is given twice", fieldNames[i])
 			}
 			r.fields[i] = member
+			continue
+		}
+		// A reader that folds case, as encoding/json does, would take it for the field.
+		for _, known := range &fieldNames {
+			if len(name) >= len(known) && bytes.EqualFold(name, []byte(known)) {
+				return canon.Errorf("the member %q could be mistaken for the field %s", name, known)
+			}
 		}
 	}
 	for i, field := range &r.fields {

@@ -76,7 +76,8 @@ func TestEntryRefused(t *testing.T) {
 	good := string(testexport.Must(json.Marshal(specEntry())))
 	for _, edit := range [][3]string{
 		{`"event_type":`, `"event_typ\u0065":"x","event_type":`, "event_type is given twice"},
-		{`"event_type"`, `"Event_Type"`, "event_type must be a string, but it is missing"},
+		{`"event_type"`, `"event-type"`, "event_type must be a string, but it is missing"},
+		{`"event_type":`, `"Event_Type":"x","event_type":`, "could be mistaken for the field event_type"},
 		{`"input_hash":null`, `"input_hash":7`, "input_hash must be a string"},
 		{`"sequence_number":1`, `"sequence_number":0`, "whole number from 1"},
 		{`"sequence_number":1`, `"sequence_number":"1"`, "whole number from 1"},

@@ -1,6 +1,7 @@
 package apir
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -76,7 +77,7 @@ func verifyChain(opts ChainOptions, read func(*book) error) (*Report, error) {
 		vouched = b.conclude(false)
 		r.Summary = b.summary("Log book entries")
 	} else if err := r.AddError("", err); err != nil {
-		return nil, err
+		return nil, cmp.Or(b.visitErr, err)
 	}
 	return r, r.Conclude(vouched)
 }
@@ -91,8 +92,10 @@ type book struct {
 	covers   []cover
 
 	count    int64 // records read, well formed or not
+	outside  int64 // receipts for entries that the record leaves out
 	monitors int64
 	repeats  repeats
+	visitErr error
 	progress func() // called now and then
 }
 
@@ -220,8 +223,15 @@ func (b *book) take(h *hashed) error {
 	if err != nil {
 		return err
 	}
-	return b.opts.Visit(e)
+	if b.visitErr = b.opts.Visit(e); b.visitErr != nil {
+		return errVisit
+	}
+	return nil
 }
+
+// errVisit stands in for the caller's own error, which may be an [*Error] and
+// must not be taken for a finding.
+var errVisit = errors.New("apir: Visit failed")
 
 // repeats remembers recent event ids. A resend follows its original within a
 // batch, so a window finds it without memory that grows with the file.

@@ -47,7 +47,8 @@ type linker struct {
 
 type chain struct {
 	Chain
-	runs []run
+	runs      []run
+	authority string // that gave its Date
 }
 
 type run struct {
@@ -213,7 +214,6 @@ func (k *linker) close(filtered bool) []*chain {
 			})
 			k.checkLink(c, a, b)
 		}
-		c.runs = nil
 		c.Tampered.sort()
 		c.BrokenLinks.sort()
 		c.Repeated.sort()

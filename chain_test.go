@@ -178,7 +178,9 @@ func TestChainVouching(t *testing.T) {
 		"chain deleted":           {a, receipts(a[5], b[1]), "Failed receipt_missing@2"},
 		"other agents' receipts":  {a, ofAgent(receipts(a[5], b[1]), agentA), "Verified"},
 		"receipts before window":  {a[3:], receipts(a...), "Verified receipts_outside window"},
-		"all receipts outside it": {other[5:], receipts(a[4]), "Failed receipt_missing@5 window"},
+		"all receipts outside it": {other[6:], receipts(a[4]), "Failed receipt_missing@5 window"},
+		"window names another":    {other[5:], receipts(a[4], other[6]), "Failed receipt_replaced@5 window"},
+		"two receipts, one entry": {other[6:], receipts(a[4], other[4], other[6]), "Failed receipt_replaced@5 receipts_outside window"},
 		"the agent":               {a, apir.ChainOptions{Agent: strings.ToUpper(agentA)}, "Consistent unvouched_chain"},
 		"another agent too":       {slices.Concat(a, b), ofAgent(heads(a[5], b[1]), agentA), "Failed other_agent"},
 	} {
@@ -230,6 +232,17 @@ func TestChainNotes(t *testing.T) {
 		t.Errorf("got %q, %v; want %q", got, err, want)
 	}
 }
+
+func TestVisitErrorIsNoVerdict(t *testing.T) {
+	for _, own := range []error{&apir.Error{Report: &apir.Report{}}, second(apir.VerifyChain(nil, apir.ChainOptions{}))} {
+		r, err := apir.VerifyChain(logBook(agentA, 2), apir.ChainOptions{Visit: func(apir.Entry) error { return own }})
+		if r != nil || !errors.Is(err, own) {
+			t.Errorf("got %v, %v; want only %v", r, err, own)
+		}
+	}
+}
+
+func second[A, B any](_ A, b B) B { return b }
 
 func TestFindingsAreCapped(t *testing.T) {
 	entries := logBook(agentA, 500)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sort"
 	"strings"
 	"time"
 )
@@ -12,7 +13,13 @@ import (
 // or, if it has a date, a timestamp.
 type voucher struct {
 	sequence int64
-	date     time.Time
+	dating
+}
+
+// A dating is when an authority stamped something, and which.
+type dating struct {
+	date      time.Time
+	authority string
 }
 
 type savedReceipt struct {
@@ -27,7 +34,7 @@ type cover struct {
 	place string
 	agent string
 	heads []chainHash
-	date  time.Time
+	dating
 }
 
 // seekSaved checks the caller's heads and receipts, and looks out for them.
@@ -93,7 +100,7 @@ func (b *book) conclude(filtered bool) (vouched bool) {
 		r.Add(Finding{Code: "monitor_reading", Message: fmt.Sprintf(
 			"trust_score_after, in %s of type audit, is a monitor's reading and not a rating", countText(b.monitors, "entry", "entries"))})
 	}
-	b.explain(vouched)
+	b.explain(chains, vouched)
 	return vouched
 }
 
@@ -108,7 +115,7 @@ func (b *book) matchCovers(vouchers map[*chain][]voucher) {
 			found = true
 			written := time.Unix(seen.unixTime, 0)
 			if !stampedBefore(written, c.date) {
-				vouchers[seen.chain] = append(vouchers[seen.chain], voucher{seen.sequence, c.date})
+				vouchers[seen.chain] = append(vouchers[seen.chain], voucher{seen.sequence, c.dating})
 				continue
 			}
 			b.report.Add(Finding{
@@ -145,15 +152,16 @@ func headNotFound(head string) Finding {
 	}
 }
 
-// matchReceipts goes through each agent's receipts, newest first. One that the
-// file leaves out is excused only by a newer one that matched, whose hash
-// commits to it.
+// matchReceipts goes through each agent's receipts, newest first. One that a
+// window or a filter leaves out is excused if a newer one matched, unless the
+// next entry or another receipt contradicts it.
 func (b *book) matchReceipts(vouchers map[*chain][]voucher) {
 	slices.SortFunc(b.receipts, func(x, y savedReceipt) int { return cmp.Compare(y.sequence, x.sequence) })
-	var matched, outside int64
-	pinned := map[*chain]bool{}
+	var matched int64
+	pinned, newer := map[*chain]bool{}, map[uuidText]savedReceipt{}
 	for _, receipt := range b.receipts {
-		c, n := b.chains[receipt.agent], receipt.sequence
+		c, n, other := b.chains[receipt.agent], receipt.sequence, newer[receipt.agent]
+		newer[receipt.agent] = receipt
 		if seen := b.sought[receipt.hash]; c != nil && seen.chain == c && seen.sequence == n {
 			vouchers[c], pinned[c] = append(vouchers[c], voucher{sequence: n}), true
 			matched++
@@ -161,10 +169,10 @@ func (b *book) matchReceipts(vouchers map[*chain][]voucher) {
 		}
 		f := Finding{Class: ErrTampered, Chain: receipt.agent.String(), Sequence: &n, Expected: hashText(receipt.hash)}
 		switch {
-		case c != nil && c.First <= n && n <= c.Last && !c.Missing.Contains(n):
+		case c != nil && c.contradicts(n, receipt.hash), other.sequence == n && other.hash != receipt.hash:
 			f.Code, f.Message = "receipt_replaced", "the entry is not the one that APIR gave a receipt for: it was replaced"
 		case pinned[c]:
-			outside++
+			b.outside++
 			continue
 		default:
 			f.Code, f.Message = "receipt_missing", "APIR gave a receipt for this entry, but the record lacks it"
@@ -175,10 +183,19 @@ func (b *book) matchReceipts(vouchers map[*chain][]voucher) {
 	if matched > 0 {
 		b.report.Trusted = append(b.report.Trusted, countText(matched, "saved receipt", "saved receipts"))
 	}
-	if outside > 0 {
-		b.report.Add(Finding{Code: "receipts_outside", Message: "the record leaves out older entries, and so was not compared with " +
-			countText(outside, "receipt", "receipts")})
+	if b.outside > 0 {
+		b.report.Add(Finding{
+			Code: "receipts_outside", Advice: "To compare those too, get a complete export.",
+			Message: "the record leaves out older entries, and so was not compared with " + countText(b.outside, "receipt", "receipts"),
+		})
 	}
+}
+
+// contradicts reports whether the chain shows that entry n does not have a hash
+// which none of its entries has: it holds entry n, or the next names another.
+func (c *chain) contradicts(n int64, hash chainHash) bool {
+	i := sort.Search(len(c.runs), func(i int) bool { return c.runs[i].Last >= n })
+	return i < len(c.runs) && (c.runs[i].First <= n || c.runs[i].First-1 == n && c.runs[i].prev != hash)
 }
 
 // vouch works out what the vouchers cover, and by what date.
@@ -196,7 +213,7 @@ func (c *chain) vouch(vouchers []voucher) {
 		if n := len(c.Dated); !v.date.IsZero() && (n == 0 || covered.First < c.Dated[n-1].First) {
 			c.Dated.collect(covered.First, covered.Last)
 			if v.date.After(c.Date) {
-				c.Date = v.date
+				c.Date, c.authority = v.date, v.authority
 			}
 		}
 	}
@@ -205,7 +222,7 @@ func (c *chain) vouch(vouchers []voucher) {
 }
 
 // describe adds the notes on one chain, and returns whether every entry up to
-// the last one vouched for is vouched for too.
+// the last one vouched for links to it.
 func (b *book) describe(c *chain, filtered bool) bool {
 	note := func(code, format string, args ...any) {
 		b.report.Add(Finding{Code: code, Chain: c.ID, Message: fmt.Sprintf(format, args...)})
@@ -227,12 +244,12 @@ func (b *book) describe(c *chain, filtered bool) bool {
 		note("undated_entries", "undated, because added after the last entry that is vouched for: %s (%v)",
 			countText(later, "entry", "entries"), Ranges{{last + 1, c.Last}})
 	}
-	cutOff := c.present(c.First, last) - c.Vouched.Count()
-	if cutOff > 0 && b.report.FindingCount == 0 {
-		note("cut_off_entries", "only %v link to what vouches for the chain: a gap cuts off %s, which could be invented",
-			c.Vouched, countText(cutOff, "earlier entry", "earlier entries"))
+	newest := c.Vouched[len(c.Vouched)-1]
+	if newest.First > c.First && b.report.FindingCount == 0 {
+		note("cut_off_entries", "only %v link to the last entry that is vouched for: a gap cuts off %s, and could hide a deletion or an invention",
+			Ranges{newest}, countText(c.present(c.First, newest.First-1), "earlier entry", "earlier entries"))
 	}
-	return cutOff == 0
+	return newest.First == c.First
 }
 
 // present counts the entries numbered from first to last.
@@ -247,26 +264,28 @@ func (c *chain) present(first, last int64) int64 {
 }
 
 // explain dates the report by its chains, and says what is proved.
-func (b *book) explain(vouched bool) {
+func (b *book) explain(chains []*chain, vouched bool) {
 	r := b.report
 	var dated, covered int64
-	r.Date = time.Time{} // a stamp that covers no entry dates nothing
-	for _, c := range r.Chains {
+	r.Date, r.Authority = time.Time{}, "" // a stamp that covers no entry dates nothing
+	for _, c := range chains {
 		dated, covered = dated+c.Dated.Count(), covered+c.Vouched.Count()
 		if c.Date.After(r.Date) {
-			r.Date = c.Date
+			r.Date, r.Authority = c.Date, c.authority
 		}
 	}
 	r.Proved = append(r.Proved, "Each entry gives its stored hash and names the entry before it, so the record agrees with itself.")
 	if dated == 0 {
-		r.Authority = ""
 		r.NotProved = append(r.NotProved, "When the entries were written: no outside timestamp covers them.")
 	} else {
 		r.Proved = append(r.Proved, fmt.Sprintf("%s existed, exactly as they are here, by %s.", shareText(dated, b.count), dateText(r.Date)))
 		r.NotProved = append(r.NotProved, notProvedWriter, notProvedRevocation)
 	}
 	if covered > 0 && len(b.heads)+len(b.receipts) > 0 {
-		r.Proved = append(r.Proved, "The record holds the heads and receipts that were saved outside APIR, and nothing that links to them has changed.")
+		r.Proved = append(r.Proved, "The entries that link to a head or receipt saved outside APIR have not changed since it was saved.")
+	}
+	if b.outside > 0 {
+		r.NotProved = append(r.NotProved, "That the older entries which the record leaves out are those that the receipts were given for.")
 	}
 	if !vouched {
 		r.NotProved = append(r.NotProved, "That the entries which nothing vouches for are genuine: anyone can rewrite a chain and hash it again.")

@@ -1,6 +1,8 @@
 package apir
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"crypto/x509"
 	"errors"
@@ -119,7 +121,7 @@ func verifyExport(ctx context.Context, opts ExportOptions, open opener) (*Verifi
 	}
 	x := &exportCheck{book: b, ctx: ctx, options: &opts}
 	if err := r.AddError("", open.with(x.check)); err != nil {
-		return nil, err
+		return nil, cmp.Or(b.visitErr, err)
 	}
 	if err := r.concludeVouched(x.vouched, opts.AllowConsistent); err != nil {
 		return nil, err
@@ -179,6 +181,11 @@ func (x *exportCheck) checkEnvelope(envelope canon.Value) bool {
 	agree := func(code, message, expected, found string) {
 		if expected != found {
 			x.report.Add(Finding{Code: code, Class: ErrTampered, Place: eventsFile, Message: message, Expected: expected, Found: found})
+		}
+	}
+	for name := range envelope.Members() {
+		if string(name) != "events" && bytes.EqualFold(name, []byte("events")) {
+			x.report.Add(Finding{Code: "malformed", Class: ErrMalformed, Place: eventsFile, Message: fmt.Sprintf("the member %q could be mistaken for its entries", name)})
 		}
 	}
 	count := fmt.Sprint(x.count)

@@ -57,7 +57,7 @@ func (x *exportCheck) checkAnchor(anchor canon.Value, place string) error {
 	if err := anchor.Get("covers").Decode(&covers); err != nil {
 		return fmt.Errorf("covers: %w", err)
 	}
-	date, ok := s.check(x.report, place, x.options.Roots, x.options.DatedBy)
+	dated, ok := s.check(x.report, place, x.options.Roots, x.options.DatedBy)
 	if !ok {
 		return nil
 	}
@@ -71,7 +71,7 @@ func (x *exportCheck) checkAnchor(anchor canon.Value, place string) error {
 			return canon.Errorf("covers: agent_id %q is not a UUID", canon.Clip(c.AgentID))
 		}
 		if head, ok := parseChainHash(c.ChainHash); ok && stamped[c.ChainHash] {
-			x.seekCover(cover{place, agent.String(), []chainHash{head}, date})
+			x.seekCover(cover{place, agent.String(), []chainHash{head}, dated})
 			continue
 		}
 		x.report.Add(Finding{
@@ -85,11 +85,11 @@ func (x *exportCheck) checkAnchor(anchor canon.Value, place string) error {
 // checkOwnStamp verifies a stamp that the caller gave. It covers whichever of
 // its heads are entries.
 func (x *exportCheck) checkOwnStamp(s *Stamp, place string) {
-	date, ok := s.check(x.report, place, x.options.Roots, x.options.DatedBy)
+	dated, ok := s.check(x.report, place, x.options.Roots, x.options.DatedBy)
 	if !ok {
 		return
 	}
-	c := cover{place: place, date: date}
+	c := cover{place: place, dating: dated}
 	for _, text := range s.Heads {
 		if head, ok := parseChainHash(text); ok {
 			c.heads = append(c.heads, head)

@@ -16,6 +16,7 @@ import (
 	"testing/fstest"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/encoding/unicode"
 
@@ -106,6 +107,10 @@ func TestExport(t *testing.T) {
 			files: files.With("manifest.json", utf16(strings.ReplaceAll(files["manifest.json"], "\n", "\r\n"))), want: "Verified",
 		},
 
+		"a filter hides a deletion between vouchers": {
+			files: files.WithEntries(slices.Delete(slices.Clone(s.entries), 3, 4)).Edit("events.json", "{", `{"filters":{"event_types":["action"]},`).Relist(),
+			opts:  apir.ExportOptions{Heads: []string{s.entries[2].ChainHash}}, want: "Consistent", mention: "only 5 to 6",
+		},
 		"saved head":       {files: unstamped, opts: apir.ExportOptions{Heads: []string{head}}, want: "Verified"},
 		"own stamp":        {files: unstamped, opts: ownStamp(s.entries[8]), want: "Verified"},
 		"stamp of another": {files: files, opts: ownStamp(rewritten[8]), want: "Failed stamped_head_not_found"},
@@ -143,6 +148,7 @@ func TestExport(t *testing.T) {
 		"another count":          {files: files.Edit("events.json", `"event_count"`, `"event_count":8,"was"`).Relist(), want: "Failed event_count_differs"},
 		"later format":           {files: files.Edit("events.json", "bundle.v1", "bundle.v2").Relist(), want: "Failed unknown_format"},
 		"events twice":           {files: files.Edit("events.json", "{", `{"events":[],`).Relist(), want: "Failed malformed", mention: "twice"},
+		"events in another case": {files: files.Edit("events.json", "{", `{"Events":[],`).Relist(), want: "Failed malformed", mention: "mistaken"},
 		"events cut short":       {files: files.With("events.json", files["events.json"][:900]).Relist(), want: "Failed malformed", mention: "cut short"},
 		"huge entry":             {files: files.Edit("events.json", "step 2", strings.Repeat("x", 5<<20)).Relist(), want: "Failed over_limit"},
 		"huge when rendered":     {files: files.Edit("events.json", "88.00", "["+strings.Repeat("1e131071,", 99)+"0]").Relist(), want: "Failed over_limit"},
@@ -229,6 +235,9 @@ func TestExportZipFaults(t *testing.T) {
 		"repeated name":      {raw(zip.FileHeader{Name: "events.json"}), apir.ErrMalformed, "twice"},
 		"in another case":    {raw(zip.FileHeader{Name: "Events.JSON"}), apir.ErrMalformed, "twice"},
 		"by another path":    {raw(zip.FileHeader{Name: `x\..\events.json`}), apir.ErrMalformed, "twice"},
+		"hidden by a NUL":    {raw(zip.FileHeader{Name: "events.json\x00/._x"}), apir.ErrMalformed, "twice"},
+		"with a final dot":   {raw(zip.FileHeader{Name: "events.json."}), apir.ErrMalformed, "twice"},
+		"as a Unicode path":  {raw(zip.FileHeader{Name: "._x", Extra: []byte("up\x10\x00\x01crc.events.json")}), apir.ErrMalformed, "twice"},
 		"password":           {raw(zip.FileHeader{Name: "x", Flags: 1}), apir.ErrMalformed, "password"},
 		"too many files":     {raw(many...), apir.ErrLimit, "10000 files"},
 		"unpacks too large":  {raw(zip.FileHeader{Name: "x", UncompressedSize64: 1 << 63}), apir.ErrLimit, "64 GiB"},
@@ -399,4 +408,22 @@ func FuzzExport(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestDateIsOfTheAuthorityThatGaveIt(t *testing.T) {
+	var proof struct {
+		Anchor *apir.Stamp `json:"anchor"`
+	}
+	testexport.Must(0, json.Unmarshal(testexport.Must(os.ReadFile(testenv.Conformance(t, "apir", "anchor-answer.json"))), &proof))
+	s := newExportScene(t, 9)
+	roots := s.Authority.Roots()
+	roots.AddCert(apir.FreeTSARoot())
+	// FreeTSA's stamp is genuine and later, but covers nothing here.
+	text := s.files["anchors.json"]
+	end := strings.LastIndex(text, "]")
+	files := s.files.With("anchors.json", text[:end]+","+string(testexport.Must(json.Marshal(proof.Anchor)))+text[end:]).Relist()
+	v, err := s.verifyZip(files.Zip(), apir.ExportOptions{Roots: roots})
+	if r := v.Report(); err != nil || !r.Date.Equal(exportStamped) || r.Authority == "FreeTSA" || r.Authority == "" {
+		t.Errorf("dated %v by %q, with %v", r.Date, r.Authority, err)
+	}
 }

@@ -15,8 +15,8 @@ const receiptFormat = "apir-receipt/1"
 
 // ReadReceipts reads the receipts.jsonl of a [Recorder]'s spool, or any
 // sequence or array of marshalled receipts, for ExportOptions.Receipts. It holds
-// them all in memory. Files may be joined, and old lines dropped: an agent's
-// newest receipt covers the entries before it.
+// them all in memory. Files may be joined. Keep old lines: each receipt shows
+// only the changes made after it was given.
 //
 // A damaged line is an [*Error], and so is a file with no receipt: to skip
 // either would let a cut log book pass.

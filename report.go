@@ -177,11 +177,11 @@ func (r *Report) Add(f Finding) {
 }
 
 // AddError records err as a finding at place and returns nil, if err is an
-// [*Error] or this module's refusal of some JSON. It returns any other error: a
-// failed read or a cancelled context, which says nothing about the record, and
-// also another parser's, which is for the caller to [Report.Add].
+// [*Error] with findings or this module's refusal of some JSON. It returns any
+// other error: a failed read or a cancelled context, which says nothing about the
+// record, and also another parser's, which is for the caller to [Report.Add].
 func (r *Report) AddError(place string, err error) error {
-	if e, ok := errors.AsType[*Error](err); ok {
+	if e, ok := errors.AsType[*Error](err); ok && len(e.Report.Findings) > 0 {
 		for _, f := range e.Report.Findings {
 			f.Place = cmp.Or(f.Place, place)
 			r.Add(f)

@@ -126,11 +126,11 @@ func (c *sealCheck) checkStamp() time.Time {
 		}
 		return time.Time{}
 	}
-	date, ok := c.stamp.check(c.report, "anchor", c.opts.Roots, c.opts.DatedBy)
+	dated, ok := c.stamp.check(c.report, "anchor", c.opts.Roots, c.opts.DatedBy)
 	if head, isHash := parseChainHash(c.stamp.Head); ok && isHash {
-		c.book.seekCover(cover{place: "anchor", heads: []chainHash{head}, date: date})
+		c.book.seekCover(cover{place: "anchor", heads: []chainHash{head}, dating: dated})
 	}
-	return date
+	return dated.date
 }
 
 const notStampedAdvice = "APIR has its log books stamped at midnight, UTC. Download the proof again after that."

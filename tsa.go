@@ -68,11 +68,9 @@ func (r *Report) verifyToken(place string, response []byte, root string, roots *
 		r.Add(f)
 		return nil
 	}
-	if token.Time.After(r.Date) {
-		r.Date, r.Authority = token.Time, rfc3161.Name(token.Signer)
-		if token.Root.Equal(defaultRoot) {
-			r.Authority = "FreeTSA"
-		}
+	r.Date, r.Authority = token.Time, rfc3161.Name(token.Signer)
+	if token.Root.Equal(defaultRoot) {
+		r.Authority = "FreeTSA"
 	}
 	trusted := fmt.Sprintf("Timestamp root %s (SHA-256 %s)", rootName(token.Root), Hash(token.Root.Raw))
 	if !slices.Contains(r.Trusted, trusted) {
@@ -91,9 +89,9 @@ func rootName(cert *x509.Certificate) string {
 
 // check rebuilds the stamp's root from its heads and verifies the token up to
 // roots, or FreeTSA's if that is nil. It adds its findings to r at place, and
-// reports whether there were none. The time is the authority's, and is zero
+// reports whether there were none. The dating is zero
 // unless the token holds. A zero datedBy sets no latest date.
-func (s *Stamp) check(r *Report, place string, roots *x509.CertPool, datedBy time.Time) (genTime time.Time, ok bool) {
+func (s *Stamp) check(r *Report, place string, roots *x509.CertPool, datedBy time.Time) (_ dating, ok bool) {
 	r.Stamps = append(r.Stamps, s)
 	before := r.FindingCount
 	add := func(f Finding) {
@@ -112,11 +110,11 @@ func (s *Stamp) check(r *Report, place string, roots *x509.CertPool, datedBy tim
 			Message: "the head is not among the heads that were stamped"})
 	}
 	if r.FindingCount > before {
-		return time.Time{}, false
+		return dating{}, false
 	}
 	token := r.verifyToken(place, s.Response, root, roots)
 	if token == nil {
-		return time.Time{}, false
+		return dating{}, false
 	}
 	if s.AnchoredAt.Sub(token.Time).Abs() > maxStampDrift {
 		add(Finding{Code: "stamp_time_mismatch", Class: ErrTampered, Expected: dateText(token.Time), Found: dateText(s.AnchoredAt),
@@ -127,7 +125,7 @@ func (s *Stamp) check(r *Report, place string, roots *x509.CertPool, datedBy tim
 			Message: "the stamp is later than the date asked for",
 			Advice:  "Ask the record's owner for a copy with an earlier stamp. Anyone can have a rewritten record stamped later."})
 	}
-	return token.Time, r.FindingCount == before
+	return dating{r.Date, r.Authority}, r.FindingCount == before
 }
 
 // stampedBefore reports whether a stamp is earlier than a time that it is said

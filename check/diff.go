@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sort"
 	"sync"
 
 	"github.com/apir/apir"
@@ -23,8 +24,8 @@ const (
 	Same Relation = "same"
 	// Extends means that B holds all of A's entries, and more.
 	Extends Relation = "extends"
-	// Continues means that B leaves out some of A's entries, as a window or a
-	// filter does, but holds or names A's newest, whose hash commits to the rest.
+	// Continues means that B leaves out some of A's entries, as a window does,
+	// but runs unbroken from A's newest, whose hash commits to the rest.
 	Continues Relation = "continues"
 	// Lacks means that no entry differs, but B does not account for all of A's.
 	Lacks Relation = "lacks"
@@ -210,7 +211,7 @@ func (s *side) read(ctx context.Context, opts Options, byContent bool) {
 		} else if e.Sequence > c.last.Sequence {
 			c.last = e
 		}
-		if text = append(text[:0], e.Hash...); byContent || e.Hash == "" {
+		if text = append(text[:0], e.Hash...); byContent || e.Hash == "" || e.erased {
 			tree.Reset()
 			v, _ := tree.Parse(e.record()) // it was read as JSON
 			text, _ = anyOrder.Append(text[:0], v)
@@ -270,12 +271,19 @@ func compare(id string, a, b *outline, sound bool) ChainDifference {
 		d.Relation = Same
 	case len(d.Removed) == 0:
 		d.Relation = Extends
-	case sound && (adjoins || !d.Removed.Contains(a.last.Sequence)):
+	case sound && (adjoins || !d.Removed.Contains(a.last.Sequence)) && b.unbrokenAfter(a.last.Sequence):
 		d.Relation = Continues
 	default:
 		d.Relation = Lacks
 	}
 	return d
+}
+
+// unbrokenAfter reports whether no entry is left out from n+1 to the last.
+// Across a gap, nothing shows that later entries build on earlier ones.
+func (c *outline) unbrokenAfter(n int64) bool {
+	later := len(c.marks) - sort.Search(len(c.marks), func(i int) bool { return c.marks[i].sequence > n })
+	return int64(later) == c.last.Sequence-n
 }
 
 // detailed returns the changed entries that are spelt out.

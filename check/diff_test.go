@@ -12,7 +12,9 @@ import (
 	"testing"
 
 	"github.com/apir/apir"
+	"github.com/apir/apir/aat"
 	"github.com/apir/apir/check"
+	"github.com/apir/apir/internal/testexport"
 	"github.com/apir/apir/korg"
 )
 
@@ -25,6 +27,27 @@ func TestDiff(t *testing.T) {
 	for _, e := range must(check.List(t.Context(), input(vector("export-rewritten.zip")), trusting("export"), check.Filter{Records: true})).Entries[3:] {
 		rewritten = append(rewritten, e.Record...)
 	}
+	// B holds A's newest entry, but a gap parts it from the rest.
+	var entries []apir.Entry
+	for _, line := range [][]byte{lines[2], lines[4]} {
+		entries = append(entries, apir.Entry{})
+		must(0, entries[len(entries)-1].UnmarshalJSON(line))
+	}
+	pasted := testexport.Files{"manifest.json": `{"format":"apir.evidence-manifest.v1","bundle_id":"b"}`}.WithEntries(entries).
+		Edit("events.json", "{", `{"filters":{"event_types":["action"]},`).Relist().Zip()
+
+	var trail, stubbed bytes.Buffer
+	trail.Write(vector("aat.jsonl"))
+	for first := range aat.Records(t.Context(), bytes.NewReader(vector("aat.jsonl"))) {
+		w := must(aat.Resume(t.Context(), &trail, bytes.NewReader(vector("aat.jsonl")), aat.WriterOptions{}))
+		must(w.Append(t.Context(), aat.Record{
+			Actor: first.Actor, Tombstone: &aat.Correction{Record: first.Ref(), Field: "/actor", Reason: "r", Authority: "a", Policy: "p"},
+		}))
+		break
+	}
+	must(aat.Redact(t.Context(), &stubbed, bytes.NewReader(trail.Bytes()), aat.Options{}))
+	erased := stubbed.Bytes()
+
 	for name, c := range map[string]struct {
 		a, b  []byte
 		trust string
@@ -37,6 +60,8 @@ func TestDiff(t *testing.T) {
 		"next window":       {a: part(0, 2), b: part(2, 4), want: "continues -1 to 2 +3 to 4"},
 		"window after gap":  {a: part(0, 2), b: part(3, 4), want: "lacks -1 to 2 +4"},
 		"hole":              {a: part(0, 4), b: slices.Concat(lines[0], part(2, 4)), want: "lacks -2"},
+		"newest pasted in":  {a: part(0, 3), b: pasted, want: "lacks -1 to 2 +5"},
+		"erased":            {a: vector("aat.jsonl"), b: erased, want: "diverges"},
 		"rewritten between": {a: part(0, 3), b: rewritten, want: "diverges"},
 		"two exports":       {a: vector("export-earlier.zip"), b: vector("export.zip"), trust: "export", want: "extends"},
 		"rewritten": {
@@ -100,5 +125,14 @@ func TestMatchesInLedger(t *testing.T) {
 		if len(l.Entries) != 1 || l.Entries[0].Sequence != want {
 			t.Errorf("%s: got %+v, want entry %d", content, l.Entries, want)
 		}
+	}
+}
+
+func TestDamagedTrailShowsNothingAsVouched(t *testing.T) {
+	first, _, _ := strings.Cut(string(vector("aat.jsonl")), "\n")
+	forged := string(vector("aat.jsonl")) + strings.Replace(first, "refunds-1", "other", 1) + "\n" + strings.Replace(first, "request.v1", "forged.v1", 1)
+	l, _ := check.List(t.Context(), input([]byte(forged)), trusting("aat"), check.Filter{Types: []string{"forged.v1"}})
+	if len(l.Entries) != 1 || l.Entries[0].State != check.Broken {
+		t.Errorf("got %+v", l.Entries)
 	}
 }

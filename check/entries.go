@@ -38,6 +38,7 @@ type Entry struct {
 	Record jsontext.Value `json:"record,omitzero"`
 
 	prev   string
+	erased bool                  // only a stub is left, which keeps the hash
 	record func() jsontext.Value // made only when wanted
 }
 
@@ -223,11 +224,12 @@ func listAAT(ctx context.Context, r io.Reader, visit func(Entry)) error {
 			Inputs:  nonEmpty(strings.TrimPrefix(rec.Action.ParametersDigest, "sha512:")),
 			Hash:    rec.Hash, prev: rec.PreviousHash, record: func() jsontext.Value { return marshal(rec) },
 		}
-		if rec.Removed {
+		if e.erased = rec.Removed; e.erased {
 			e.Summary = "(removed under a tombstone)"
 		}
-		if e.Chain == last.Chain && e.Sequence <= last.Sequence {
-			e.Sequence = last.Sequence + 1 // as the report counts a record that is out of order
+		// As in the report, only a rollover starts a chain, and numbers only ascend.
+		if last.record != nil && rec.Rollover == nil {
+			e.Chain, e.Sequence = last.Chain, max(e.Sequence, last.Sequence+1)
 		}
 		visit(e)
 		last = e
@@ -269,6 +271,8 @@ func states(r *apir.Report) func(*Entry) {
 			e.State = Unvouched
 		case c.Tampered.Contains(n) || c.BrokenLinks.Contains(n) || c.Repeated.Contains(n):
 			e.State = Broken
+		case r.Format == "aat" && r.Verdict == apir.Failed:
+			e.State = Unvouched // a damaged trail's records cannot be placed with certainty
 		case c.Dated.Contains(n):
 			e.State = Dated
 		case c.Vouched.Contains(n):

@@ -134,6 +134,10 @@ func (p *printer) brief(result *Result) {
 	p.more("    ", r.FindingCount-shownInBatch)
 	if r.Verdict != apir.Failed && len(r.Chains) > 0 {
 		p.line("    %s", r.Summary)
+		for _, f := range r.Notes[:min(len(r.Notes), shownInBatch)] {
+			p.line("    note: %s", placed(&f))
+		}
+		p.more("    ", r.NoteCount-shownInBatch)
 	}
 }
 

@@ -50,7 +50,8 @@ use the network.`,
 	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages ", ".FlagUsagesWrapped 80 "))
 	root.SetVersionTemplate("apir {{.Version}}\n")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
+		text, _, _ := strings.Cut(err.Error(), "=") // what follows may be a secret
+		return fmt.Errorf("%s (see %s --help)", text, cmd.CommandPath())
 	})
 	root.AddCommand(
 		newVerifyCommand(),
