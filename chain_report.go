@@ -3,6 +3,8 @@ package apir
 import (
 	"fmt"
 	"time"
+
+	"github.com/apir/apir/internal/canon"
 )
 
 // describe adds the notes on one chain, and returns whether every entry up to
@@ -26,12 +28,12 @@ func (b *book) describe(c *chain, filtered bool) bool {
 	last := c.Vouched[len(c.Vouched)-1].Last
 	if later := c.present(last+1, c.Last); last < c.Last {
 		note("undated_entries", "undated, because added after the last entry that is vouched for: %s (%v)",
-			countText(later, "entry", "entries"), Ranges{{last + 1, c.Last}})
+			canon.Count(later, "entry"), Ranges{{last + 1, c.Last}})
 	}
 	newest := c.Vouched[len(c.Vouched)-1]
 	if newest.First > c.First && b.report.FindingCount == 0 {
 		note("cut_off_entries", "only %v link to the last entry that is vouched for: a gap cuts off %s, and could hide a deletion or an invention",
-			Ranges{newest}, countText(c.present(c.First, newest.First-1), "earlier entry", "earlier entries"))
+			Ranges{newest}, canon.Count(c.present(c.First, newest.First-1), "earlier entry"))
 	}
 	return newest.First == c.First
 }
@@ -86,7 +88,7 @@ func (b *book) summary(what string) string {
 	for _, c := range b.report.Chains {
 		dated, covered = dated+c.Dated.Count(), covered+c.Vouched.Count()
 	}
-	text := fmt.Sprintf("%s: %s of %s", what, countText(b.count, "entry", "entries"), countText(int64(len(b.chains)), "agent", "agents"))
+	text := fmt.Sprintf("%s: %s of %s", what, canon.Count(b.count, "entry"), canon.Count(int64(len(b.chains)), "agent"))
 	switch covered {
 	case 0:
 		return text + ", none vouched for."
@@ -94,13 +96,6 @@ func (b *book) summary(what string) string {
 		return fmt.Sprintf("%s, %d dated and %d undated.", text, dated, b.count-dated)
 	}
 	return fmt.Sprintf("%s, %d vouched for and %d not.", text, covered, b.count-covered)
-}
-
-func countText(n int64, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return fmt.Sprintf("%d %s", n, many)
 }
 
 func shareText(part, whole int64) string {

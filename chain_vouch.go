@@ -7,6 +7,8 @@ import (
 	"sort"
 	"strings"
 	"time"
+
+	"github.com/apir/apir/internal/canon"
 )
 
 // A voucher is something trusted that names one entry: a saved head, a receipt
@@ -98,7 +100,7 @@ func (b *book) conclude(filtered bool) (vouched bool) {
 	}
 	if b.monitors > 0 {
 		r.Add(Finding{Code: "monitor_reading", Message: fmt.Sprintf(
-			"trust_score_after, in %s of type audit, is a monitor's reading and not a rating", countText(b.monitors, "entry", "entries"))})
+			"trust_score_after, in %s of type audit, is a monitor's reading and not a rating", canon.Count(b.monitors, "entry"))})
 	}
 	b.explain(chains, vouched)
 	return vouched
@@ -181,12 +183,12 @@ func (b *book) matchReceipts(vouchers map[*chain][]voucher) {
 		b.report.Add(f)
 	}
 	if matched > 0 {
-		b.report.Trusted = append(b.report.Trusted, countText(matched, "saved receipt", "saved receipts"))
+		b.report.Trusted = append(b.report.Trusted, canon.Count(matched, "saved receipt"))
 	}
 	if b.outside > 0 {
 		b.report.Add(Finding{
 			Code: "receipts_outside", Advice: "To compare those too, get a complete export.",
-			Message: "the record leaves out older entries, and so was not compared with " + countText(b.outside, "receipt", "receipts"),
+			Message: "the record leaves out older entries, and so was not compared with " + canon.Count(b.outside, "receipt"),
 		})
 	}
 }

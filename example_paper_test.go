@@ -75,7 +75,7 @@ func ExampleGuard_Check() {
 	}
 	// Output:
 	// <nil>
-	// apir: passport failed: the trust score is too low (expected at least 70, found 64.5)
+	// apir: passport refused: the trust score is too low (expected at least 70, found 64.5)
 }
 
 func ExampleGuard_Middleware() {
@@ -146,7 +146,7 @@ func ExampleVerifiedMandate_Allow() {
 	// refunding 250.00
 	// recorded: Tool refund: success
 	// recorded: Tool refund: denied
-	// apir: mandate failed: the amount is over its cap of 250 AUD
+	// apir: mandate refused: the amount is over its cap of 250 AUD
 }
 
 // A summaryPrinter stands where a program has its [apir.Recorder].
@@ -177,5 +177,5 @@ func ExampleVerifyDelegation() {
 	}
 	// Output:
 	// <nil>
-	// apir: mandate failed: mandate 2 of 2: it allows an action that its parent does not (expected refund, search, found pay)
+	// apir: mandate refused: mandate 2 of 2: it allows an action that its parent does not (expected refund, search, found pay)
 }

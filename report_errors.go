@@ -66,7 +66,11 @@ func (e *Error) Error() string {
 	if r.FindingCount > 1 {
 		text += fmt.Sprintf(" (and %d more)", r.FindingCount-1)
 	}
-	return fmt.Sprintf("apir: %s failed: %s", r.Format, canon.Printable(text))
+	outcome := "failed"
+	if f.Class == ErrDenied {
+		outcome = "refused"
+	}
+	return fmt.Sprintf("apir: %s %s: %s", r.Format, outcome, canon.Printable(text))
 }
 
 // Is reports whether target is the class of one of the findings.

@@ -18,7 +18,7 @@ const sealIDAdvice = "Confirm that APIR's own page for this seal id shows this d
 func (c *sealCheck) describe(matched []fileMatch, vouched bool) {
 	r := c.report
 	r.Summary = fmt.Sprintf("A seal over %s, with %s.",
-		countText(int64(len(c.declaration.Files)), "file", "files"), countText(int64(len(c.acts)), "later act", "later acts"))
+		canon.Count(int64(len(c.declaration.Files)), "file"), canon.Count(int64(len(c.acts)), "later act"))
 	c.addNotes()
 	c.addFacts(matched)
 
@@ -61,7 +61,7 @@ func (c *sealCheck) addNotes() {
 	if c.otherActs > 0 && c.opts.SealID == "" {
 		r.Add(Finding{Code: "acts_on_other_seals", Advice: sealIDAdvice, Message: fmt.Sprintf(
 			"the proof also holds %s under other seal ids; if its own id was changed, they could include acts on this seal",
-			countText(c.otherActs, "act", "acts"))})
+			canon.Count(c.otherActs, "act"))})
 	}
 }
 
@@ -92,7 +92,7 @@ func (c *sealCheck) addFacts(matched []fileMatch) {
 	list("Identifier", len(names), func(i int) (string, bool) { return names[i] + ": " + d.Identifiers[names[i]], true })
 	list("Sealed file", len(d.Files), func(i int) (string, bool) {
 		f := d.Files[i]
-		return fmt.Sprintf("%s (%s, SHA-256 %s)", canon.Clip(f.Name), countText(f.Size, "byte", "bytes"), f.SHA256), true
+		return fmt.Sprintf("%s (%s, SHA-256 %s)", canon.Clip(f.Name), canon.Count(f.Size, "byte"), f.SHA256), true
 	})
 	list("Matched file", len(matched), func(i int) (string, bool) {
 		m := matched[i]

@@ -113,7 +113,7 @@ func ExampleWriter_Append() {
 	}
 	// Output:
 	// req_1 <nil>
-	// req_2 apir: aat failed: entry 5, chain payables-1: approval "apr_1" was already used for another execution
+	// req_2 apir: aat refused: entry 5, chain payables-1: approval "apr_1" was already used for another execution
 }
 
 func ExampleWriter_Rollover() {

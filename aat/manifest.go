@@ -97,7 +97,7 @@ func (v *verifier) end(l *line) {
 	case string(named) != v.manifestHash, !c.Null() && string(c.Get("manifest_hash").Text()) != v.manifestHash:
 		l.differ("export_mismatch", apir.ErrTampered, "the manifest is missing, or is not the one that the export was made with", named, []byte(v.manifestHash))
 	case records != v.records || !v.atTip(l.Value):
-		l.fail("export_mismatch", apir.ErrTampered, "the export was made with %s, and these %d are others", plural(records, "record"), v.records)
+		l.fail("export_mismatch", apir.ErrTampered, "the export was made with %s, and these %d are others", canon.Count(records, "record"), v.records)
 	default:
 		v.manifestSigned = v.checkpoint(l, c)
 	}

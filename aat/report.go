@@ -44,7 +44,7 @@ func (v *verifier) conclude(whole bool) error {
 		vouched = false
 		r.Add(apir.Finding{
 			Code:    "unsigned_records",
-			Message: fmt.Sprintf("no checkpoint of the trusted key covers the last %s", plural(v.records-v.covered, "record")),
+			Message: fmt.Sprintf("no checkpoint of the trusted key covers the last %s", canon.Count(v.records-v.covered, "record")),
 			Advice:  "Ask the record's owner for a copy that ends with a checkpoint.",
 		})
 	}
@@ -105,7 +105,7 @@ func (v *verifier) addNotes() {
 	note(v.obligation != "", "obligation_not_checked", "the records cannot show whether obligations such as %q were met", v.obligation)
 	note(v.otherKey != nil, "untrusted_checkpoint", "a checkpoint is signed by key %x, which was not given as trusted and so identifies nobody", v.otherKey)
 	note(v.manifest != nil && !v.manifestSigned, "manifest_not_vouched", "no trusted key signed the export's manifest, so anyone could have written it")
-	note(v.removed > 0, "records_removed", "the content of %s was removed, and could not be checked", plural(v.removed, "record"))
+	note(v.removed > 0, "records_removed", "the content of %s was removed, and could not be checked", canon.Count(v.removed, "record"))
 }
 
 // describe fills in what the report says in words.
@@ -115,7 +115,7 @@ func (v *verifier) describe(vouched bool) {
 	if v.manifest != nil {
 		what = "export"
 	}
-	r.Summary = fmt.Sprintf("An %s %s of %s in %s.", schemaVersion, what, plural(v.records, "record"), plural(int64(len(r.Chains)), "chain"))
+	r.Summary = fmt.Sprintf("An %s %s of %s in %s.", schemaVersion, what, canon.Count(v.records, "record"), canon.Count(int64(len(r.Chains)), "chain"))
 	for _, count := range []struct {
 		name string
 		n    int64
@@ -155,11 +155,4 @@ func (v *verifier) describe(vouched bool) {
 // unvouched returns the error for a sound trail that is vouched for only in part.
 func unvouched(summary string) error {
 	return &apir.Error{Report: &apir.Report{Format: format, Verdict: apir.Consistent, Summary: summary}}
-}
-
-func plural(n int64, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
 }

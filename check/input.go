@@ -47,6 +47,9 @@ func Stream(name string, r io.Reader) Input {
 func Path(path string) Input {
 	return Input{path, func() (*content, error) {
 		f, err := os.Open(path)
+		if e, ok := errors.AsType[*fs.PathError](err); ok {
+			err = e.Err // the result has the name
+		}
 		if err != nil {
 			return nil, err
 		}

@@ -17,10 +17,7 @@ func (v *verifier) describe(envelope canon.Value) (vouched bool) {
 	chain.Head = clip(chain.Head)
 	whole := chain.Vouched.Count() == v.count
 
-	r.Summary = fmt.Sprintf("A Decision Passport bundle of %d records.", v.count)
-	if v.count == 1 {
-		r.Summary = "A Decision Passport bundle of one record."
-	}
+	r.Summary = "A Decision Passport bundle of " + canon.Count(v.count, "record") + "."
 	fact := func(name, value string, verified bool) {
 		r.Facts = append(r.Facts, apir.Fact{Name: name, Value: value, Verified: verified})
 	}

@@ -2,7 +2,6 @@ package decisionpassport
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"iter"
@@ -16,12 +15,10 @@ import (
 // lacks a member: an [*apir.Error], unless reading failed or ctx was cancelled.
 // A bundle that [Verify] accepts gives no error. The sequence can be used once.
 func Records(ctx context.Context, r io.Reader) iter.Seq2[Record, error] {
-	return func(yield func(Record, error) bool) {
-		_, err := read(ctx, r, func(rec Record) bool { return yield(rec, nil) })
-		if err != nil && !errors.Is(err, errStopped) {
-			yield(Record{}, err)
-		}
-	}
+	return stream.Seq(func(emit func(Record) error) error {
+		_, err := read(ctx, r, emit)
+		return err
+	})
 }
 
 // ReadBundle reads a whole bundle into memory without verifying it, to compare,
@@ -30,9 +27,9 @@ func Records(ctx context.Context, r io.Reader) iter.Seq2[Record, error] {
 // are kept inside records, and dropped elsewhere.
 func ReadBundle(ctx context.Context, r io.Reader) (*Bundle, error) {
 	var records []Record
-	envelope, err := read(ctx, r, func(rec Record) bool {
+	envelope, err := read(ctx, r, func(rec Record) error {
 		records = append(records, rec)
-		return true
+		return nil
 	})
 	if err != nil {
 		return nil, err
@@ -58,10 +55,8 @@ func (b *Bundle) decode(envelope canon.Value) error {
 	return envelope.Decode(b)
 }
 
-var errStopped = errors.New("stopped")
-
-// read passes each record to yield, and returns the rest of the bundle.
-func read(ctx context.Context, r io.Reader, yield func(Record) bool) (canon.Value, error) {
+// read passes each record to emit, and returns the rest of the bundle.
+func read(ctx context.Context, r io.Reader, emit func(Record) error) (canon.Value, error) {
 	type decoded struct {
 		record Record
 		err    error
@@ -77,10 +72,8 @@ func read(ctx context.Context, r io.Reader, yield func(Record) bool) (canon.Valu
 			if d.err != nil {
 				return fmt.Errorf("%s[%d]: %w", recordsPlace, rec.Index, d.err)
 			}
-			if count++; !yield(d.record) {
-				return errStopped
-			}
-			return nil
+			count++
+			return emit(d.record)
 		},
 	}
 	envelope, err := job.Member(ctx, r, recordsMember)

@@ -17,10 +17,10 @@ import (
 func (v *verification) describe(vouched, readWhole bool) {
 	r, chain := v.report, &v.trail.Chain
 	if !readWhole {
-		r.Summary = fmt.Sprintf("A korg file that could not be read to its end, after %s.", plural(chain.Entries, "event"))
+		r.Summary = fmt.Sprintf("A korg file that could not be read to its end, after %s.", canon.Count(chain.Entries, "event"))
 		return
 	}
-	r.Summary = fmt.Sprintf("A korg %s of %s.", v.kind, plural(chain.Entries, "event"))
+	r.Summary = fmt.Sprintf("A korg %s of %s.", v.kind, canon.Count(chain.Entries, "event"))
 	if chain.Entries == 0 {
 		return
 	}
@@ -75,7 +75,7 @@ func (v *verification) describeLedger(pinned bool) {
 	case v.withSignature > 0:
 		r.Add(apir.Finding{
 			Code: "signatures_not_checked", Advice: "Get the writer's public key from the writer, and check again with it.",
-			Message: fmt.Sprintf("no public key was given, so the signature on %s was not checked", plural(v.withSignature, "event")),
+			Message: fmt.Sprintf("no public key was given, so the signature on %s was not checked", canon.Count(v.withSignature, "event")),
 		})
 	}
 	if len(v.opts.Heads) > 0 {
@@ -137,11 +137,4 @@ func shortList[T any](items []T, show func(T) string) string {
 		shown = append(shown, fmt.Sprintf("and %d more", len(items)-most))
 	}
 	return strings.Join(shown, ", ")
-}
-
-func plural(n int64, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

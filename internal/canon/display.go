@@ -72,3 +72,14 @@ func ShellLine(words []string) string {
 	}
 	return Printable(strings.Join(quoted, " "))
 }
+
+// Count spells a number of things, as in "1 entry" and "2 entries".
+func Count(n int64, noun string) string {
+	if n != 1 {
+		if stem, ok := strings.CutSuffix(noun, "ry"); ok {
+			noun = stem + "rie"
+		}
+		noun += "s"
+	}
+	return strconv.FormatInt(n, 10) + " " + noun
+}
