@@ -38,7 +38,8 @@ func TestDiff(t *testing.T) {
 
 	var trail, stubbed bytes.Buffer
 	trail.Write(vector("aat.jsonl"))
-	for first := range aat.Records(t.Context(), bytes.NewReader(vector("aat.jsonl"))) {
+	for first, err := range aat.Records(t.Context(), bytes.NewReader(vector("aat.jsonl"))) {
+		must(0, err)
 		w := must(aat.Resume(t.Context(), &trail, bytes.NewReader(vector("aat.jsonl")), aat.WriterOptions{}))
 		must(w.Append(t.Context(), aat.Record{
 			Actor: first.Actor, Tombstone: &aat.Correction{Record: first.Ref(), Field: "/actor", Reason: "r", Authority: "a", Policy: "p"},
