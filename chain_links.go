@@ -103,7 +103,7 @@ func (k *linker) add(l *link) error {
 			k.join(c, &next, last)
 			*last = next
 			return nil
-		case n == cap(c.runs) && n >= 64:
+		case n == cap(c.runs) && n >= 8:
 			// Leave room for half as many again, so that sorting is amortised.
 			k.merge(c)
 			c.runs = slices.Grow(c.runs, len(c.runs)/2)
