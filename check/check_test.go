@@ -17,7 +17,10 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	encoding "golang.org/x/text/encoding/unicode"
 
 	"github.com/apir/apir"
@@ -263,4 +266,22 @@ func (r *repeating) Read(p []byte) (int, error) {
 	n := copy(p, r.text[r.at:])
 	r.at = (r.at + n) % len(r.text)
 	return n, nil
+}
+
+func TestJSONReadsBack(t *testing.T) {
+	b, _ := check.VerifyAll(t.Context(), []check.Input{input(vector("export-edited.zip")), input(vector("export.zip"))}, trusting("export"))
+	var out bytes.Buffer
+	must(0, b.WriteJSON(&out))
+	var doc struct {
+		Results []apir.Report `json:"results"`
+	}
+	must(0, json.Unmarshal(out.Bytes(), &doc))
+	for i, result := range b.Results {
+		if diff := cmp.Diff(*result.Report, doc.Results[i], cmpopts.EquateEmpty(), cmpopts.IgnoreFields(apir.Report{}, "Stamps")); diff != "" {
+			t.Errorf("report %d (-written +read):\n%s", i+1, diff)
+		}
+	}
+	if text := must(json.Marshal(check.Secret("key"))); string(text) != `"[secret]"` {
+		t.Errorf("a secret marshals as %s", text)
+	}
 }
