@@ -221,6 +221,8 @@ func FuzzAnyFile(f *testing.F) {
 			genuine[key(e)] = true
 		}
 	}
+	// The second event's signature vouches for the first event, but not for its signature.
+	f.Add(uint8(slices.Index(formats, "korg")), bytes.Replace(vector("korg.jsonl"), []byte(`"event_sig":"`), []byte(`"event_sig":"00`), 1))
 	f.Fuzz(func(t *testing.T, which uint8, data []byte) {
 		opts := options[formats[int(which)%len(formats)]]
 		opts.Format = formats[int(which)%len(formats)]
@@ -229,8 +231,7 @@ func FuzzAnyFile(f *testing.F) {
 			t.Fatalf("no verdict, or one that the error contradicts: %v", err)
 		}
 		for _, e := range l.Entries {
-			// A certificate's seal does not cover its events' own signatures.
-			if (e.State == check.Dated || e.State == check.Vouched) && !genuine[key(e)] && opts.Format != "korgcert" {
+			if (e.State == check.Dated || e.State == check.Vouched) && !genuine[key(e)] {
 				t.Fatalf("a forged entry is %s: %s", e.State, e.Record)
 			}
 		}

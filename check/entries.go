@@ -177,7 +177,11 @@ func listKorg(ctx context.Context, r io.Reader, visit func(Entry)) error {
 		entry := Entry{
 			Sequence: e.Number, Time: e.Time, Agent: e.Agent, Type: cmp.Or(e.Tool, e.Type), Summary: canon.Clip(e.Args),
 			Inputs: nonEmpty(string(args.Get("input_sha256").Text())), Outputs: nonEmpty(string(result.Get("output_sha256").Text())),
-			Hash: e.EntryHash, prev: e.PrevHash, record: func() jsontext.Value { return e.JSON },
+			Hash: e.EntryHash, prev: e.PrevHash, record: func() jsontext.Value {
+				v, _ := canon.Parse(e.JSON)                             // it was read as JSON
+				text, _ := new(canon.Style).Append(nil, v, "event_sig") // which is under no hash
+				return text
+			},
 		}
 		for _, p := range e.Payloads {
 			if p.Label == "input" {

@@ -1,4 +1,4 @@
-// Samples writes the inputs that docs/performance.md is measured on, about 3 GB
+// Samples writes the inputs that docs/performance.md is measured on, about 4 GB
 // of them, into the folder that its argument names.
 package main
 

@@ -128,7 +128,7 @@ func (j *Job[T]) run(ctx context.Context, src source) error {
 	}
 
 	depth := 2*workers + 2
-	todo, ordered, free := make(chan *batch[T], depth), make(chan *batch[T], depth), make(chan *batch[T], depth)
+	unworked, ordered, free := make(chan *batch[T], depth), make(chan *batch[T], depth), make(chan *batch[T], depth)
 	for range depth - 1 {
 		free <- new(batch[T])
 	}
@@ -140,7 +140,7 @@ func (j *Job[T]) run(ctx context.Context, src source) error {
 	defer close(stop)
 
 	wg.Go(func() {
-		defer close(todo)
+		defer close(unworked)
 		for b := first; ; j.fill(src, b) {
 			last := b.last
 			if b.huge {
@@ -152,7 +152,7 @@ func (j *Job[T]) run(ctx context.Context, src source) error {
 			}
 			b.worked = make(chan struct{})
 			ordered <- b
-			todo <- b
+			unworked <- b
 			if last {
 				return
 			}
@@ -166,7 +166,7 @@ func (j *Job[T]) run(ctx context.Context, src source) error {
 	for range workers {
 		wg.Go(func() {
 			var scratch []byte
-			for b := range todo {
+			for b := range unworked {
 				scratch = j.work(b, scratch)
 				close(b.worked)
 			}
