@@ -25,12 +25,12 @@ func (b *book) describe(c *chain, filtered bool) bool {
 		}
 		return false
 	}
-	last := c.Vouched[len(c.Vouched)-1].Last
-	if later := c.present(last+1, c.Last); last < c.Last {
-		note("undated_entries", "undated, because added after the last entry that is vouched for: %s (%v)",
-			canon.Count(later, "entry"), Ranges{{last + 1, c.Last}})
-	}
 	newest := c.Vouched[len(c.Vouched)-1]
+	if newest.Last < c.Last {
+		later := Range{newest.Last + 1, c.Last}
+		note("undated_entries", "undated, because added after the last entry that is vouched for: %s (%v)",
+			canon.Count(c.present(later.First, later.Last), "entry"), Ranges{later})
+	}
 	if newest.First > c.First && b.report.FindingCount == 0 {
 		note("cut_off_entries", "only %v link to the last entry that is vouched for: a gap cuts off %s, and could hide a deletion or an invention",
 			Ranges{newest}, canon.Count(c.present(c.First, newest.First-1), "earlier entry"))
@@ -52,10 +52,9 @@ func (c *chain) present(first, last int64) int64 {
 // explain dates the report by its chains, and says what is proved.
 func (b *book) explain(chains []*chain, vouched bool) {
 	r := b.report
-	var dated, covered int64
+	dated, covered := b.tally()
 	r.Date, r.Authority = time.Time{}, "" // a stamp that covers no entry dates nothing
 	for _, c := range chains {
-		dated, covered = dated+c.Dated.Count(), covered+c.Vouched.Count()
 		if c.Date.After(r.Date) {
 			r.Date, r.Authority = c.Date, c.authority
 		}
@@ -82,12 +81,17 @@ func (b *book) explain(chains []*chain, vouched bool) {
 		"Row ids, organisation ids and metadata, which no entry's hash covers.")
 }
 
-// summary says in one sentence what the book holds.
-func (b *book) summary(what string) string {
-	var dated, covered int64
+// tally counts the report's entries that are dated, and those vouched for.
+func (b *book) tally() (dated, covered int64) {
 	for _, c := range b.report.Chains {
 		dated, covered = dated+c.Dated.Count(), covered+c.Vouched.Count()
 	}
+	return dated, covered
+}
+
+// summary says in one sentence what the book holds.
+func (b *book) summary(what string) string {
+	dated, covered := b.tally()
 	text := fmt.Sprintf("%s: %s of %s", what, canon.Count(b.count, "entry"), canon.Count(int64(len(b.chains)), "agent"))
 	switch covered {
 	case 0:
